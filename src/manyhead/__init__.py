@@ -1,0 +1,55 @@
+"""One small vision model for every label you have, with answers that say how sure they are.
+
+Names are imported when first used, so that predicting never loads PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from manyhead.commands.check import check as check
+    from manyhead.commands.demo import demo as demo
+    from manyhead.commands.init import init as init
+    from manyhead.commands.predict import predict as predict
+    from manyhead.comparison.runs import compare as compare
+    from manyhead.errors import InputError as InputError
+    from manyhead.evaluation.summary import evaluate as evaluate
+    from manyhead.inference.model import Model as Model
+    from manyhead.inference.model import load as load
+    from manyhead.inference.result import Result as Result
+    from manyhead.inference.video import track as track
+    from manyhead.training.pipeline import train as train
+
+_HOMES = {
+    "InputError": "errors",
+    "Model": "inference.model",
+    "Result": "inference.result",
+    "check": "commands.check",
+    "compare": "comparison.runs",
+    "demo": "commands.demo",
+    "evaluate": "evaluation.summary",
+    "init": "commands.init",
+    "load": "inference.model",
+    "predict": "commands.predict",
+    "track": "inference.video",
+    "train": "training.pipeline",
+}
+_TRAIN_EXTRA = {"torch", "timm", "safetensors", "onnx", "jinja2", "matplotlib", "skimage"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'manyhead' has no attribute {name!r}")
+    try:
+        return getattr(import_module(f"manyhead.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if (missing := str(error.name).partition(".")[0]) not in _TRAIN_EXTRA:
+            raise
+        raise import_module("manyhead.errors").InputError(
+            f"`{name}` needs {missing}, which comes with the `train` extra: "
+            "pip install 'manyhead[train]', or in a clone, pip install '.[train]'"
+        ) from None
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

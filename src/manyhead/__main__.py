@@ -1,0 +1,3 @@
+from manyhead.cli import main
+
+main()

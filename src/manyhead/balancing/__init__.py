@@ -1,0 +1,18 @@
+"""How the tasks' losses become one: a file for each method."""
+
+from manyhead.balancing.base import Balancer, Losses
+from manyhead.balancing.bragman import Bragman
+from manyhead.balancing.covariance import TaskCovariance
+from manyhead.balancing.dynamic import Dynamic
+from manyhead.balancing.kendall import Kendall
+from manyhead.balancing.stopping import Stopping
+
+BALANCERS: dict[str, type[Balancer]] = {
+    "equal": Balancer,
+    "kendall": Kendall,
+    "bragman": Bragman,
+    "dynamic": Dynamic,
+    "stopping": Stopping,
+}
+
+__all__ = ["BALANCERS", "Balancer", "Losses", "TaskCovariance"]

@@ -1,0 +1,28 @@
+"""Bragman et al. (2018): the predicted noise weighs each task, pixel by pixel."""
+
+import torch
+from torch import Tensor
+
+from manyhead.balancing.base import Balancer, Losses
+
+WARM_UP = 0.15
+
+
+class Bragman(Balancer):
+    """The joint likelihood, after a warm-up that keeps hard regions from being given up early."""
+
+    warm: Tensor
+
+    def __init__(self, auxiliary: Tensor) -> None:
+        super().__init__(auxiliary)
+        self.register_buffer("warm", torch.tensor(False))
+
+    @property
+    def joint(self) -> bool:
+        return bool(self.warm)
+
+    def forward(self, losses: Losses) -> Tensor:
+        return losses.likelihood + losses.extra if self.joint else super().forward(losses)
+
+    def review(self, training: Tensor, validation: Tensor, done: float) -> None:
+        self.warm.fill_(done >= WARM_UP)

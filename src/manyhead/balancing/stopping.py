@@ -1,0 +1,28 @@
+"""TCDCN's task-wise early stopping (Zhang, Luo, Loy and Tang 2014, eq. 5)."""
+
+from torch import Tensor
+
+from manyhead.balancing.base import Balancer
+
+WINDOW = 4
+THRESHOLD = 2.0
+
+
+def criterion(training: Tensor, validation: Tensor) -> Tensor:
+    """Large once the training error is flat and the validation error stays above its best.
+
+    The paper's median makes the first factor the same for every straight line, however steep,
+    so the window's minimum takes its place.
+    """
+    window = training[-WINDOW:]
+    floor = len(window) * window.amin(0)
+    best = training.amin(0)
+    return floor / (window.sum(0) - floor + 1e-8) * (validation[-1] - best) / best
+
+
+class Stopping(Balancer):
+    """An auxiliary task is dropped for good when it starts to overfit."""
+
+    def review(self, training: Tensor, validation: Tensor, done: float) -> None:
+        if len(training) >= WINDOW:
+            self.coefficients[self.auxiliary & (criterion(training, validation) > THRESHOLD)] = 0

@@ -1,0 +1,183 @@
+"""The command line: parse, call, print.
+
+Exit status: 0 done; 1 some inputs failed; 2 nothing could start.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import manyhead
+from manyhead.errors import InputError
+
+app = typer.Typer(
+    help="One small vision model for every label you have, and how sure it is.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A recipe file.")]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model folder, or `faces`.")]
+Data = Annotated[Path | None, Option(help="The folder that the recipe's paths are relative to.")]
+Epochs = Annotated[float | None, Option(help="In place of the recipe's.")]
+Level = Annotated[float | None, Option(help="How often intervals hold the truth, 0.5 to 0.99.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(value, indent=1))
+
+
+@app.command()
+def demo(out: Annotated[Path, Option(help="A new folder.")] = Path("manyhead-demo")) -> None:
+    """Do the whole job on generated data, with no download."""
+    manyhead.demo(out)
+
+
+@app.command()
+def init(
+    data: Annotated[Path, Argument(metavar="DATA", help="A file or folder of labels.")],
+    out: Annotated[Path, Option(help="The recipe to write.")] = Path("recipe.toml"),
+    input: Annotated[str | None, Option(help="The table's column of images.")] = None,
+    group: Annotated[str | None, Option(help="The column of groups to keep whole.")] = None,
+    region: Annotated[str | None, Option(help="The column of masks to score within.")] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column to leave out; repeatable.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Recognise a data set and write a recipe for it."""
+    manyhead.init(
+        data, out, input=input, group=group, region=region, ignore=ignore or (), overwrite=overwrite
+    )
+
+
+@app.command()
+def check(
+    recipe: RecipePath,
+    data: Data = None,
+    sheet: Annotated[Path | None, Option(help="Where to draw the labels.")] = None,
+) -> None:
+    """List every problem in the data, and draw its labels."""
+    from manyhead.evaluation.wording import print_table
+
+    findings = manyhead.check(recipe, data=data, sheet=sheet)
+    cuts = list(next(iter(findings.labels.values())))
+    rows = [[name, *map(str, counts.values())] for name, counts in findings.labels.items()]
+    print_table("Labels", ["task", *cuts], rows)
+    for problem in findings.problems:
+        print(f"{'error' if problem.fatal else 'warning'}: {problem}")
+    errors = sum(problem.fatal for problem in findings.problems)
+    print(f"{errors} errors, {len(findings.problems) - errors} warnings")
+    if findings.sheet:
+        print(f"The labels are drawn in {findings.sheet}")
+    raise typer.Exit(bool(errors))
+
+
+@app.command()
+def train(
+    recipe: RecipePath,
+    out: Annotated[Path, Option(help="The model folder to write.")],
+    data: Data = None,
+    epochs: Epochs = None,
+    seed: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train, calibrate and export a model, and write its report."""
+    manyhead.train(
+        recipe, out, data=data, epochs=epochs, seed=seed, resume=resume, overwrite=overwrite
+    )
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    data: Annotated[Path, Argument(metavar="DATA", help="Labelled data, or a recipe.")],
+    by: Annotated[str | None, Option(help="A column to break the metrics down by.")] = None,
+    level: Level = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give each task's metrics, with intervals, and its calibration."""
+    from manyhead.evaluation.wording import print_evaluation
+
+    evaluation = manyhead.evaluate(model, data, by=by, level=level)
+    (_print_json if as_json else print_evaluation)(evaluation)
+    for error in evaluation["errors"]:
+        print(f"error: {error}", file=sys.stderr)
+    raise typer.Exit(bool(evaluation["errors"]))
+
+
+@app.command()
+def predict(
+    model: ModelName,
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or videos.")],
+    out: Annotated[Path | None, Option(help="A .jsonl, .csv or COCO .json file.")] = None,
+    threshold: Annotated[float | None, Option(help="The least score of an object.")] = None,
+    boxes: Annotated[Path | None, Option(help="A table or COCO file of objects.")] = None,
+    maps: Annotated[Path | None, Option(help="A folder for masks and fields.")] = None,
+    draw: Annotated[Path | None, Option(help="A folder for pictures of the answers.")] = None,
+    level: Level = None,
+    keep: Annotated[float | None, Option(help="Mark all but this share as doubtful.")] = None,
+    max_error: Annotated[
+        list[str] | None,
+        Option(metavar="TASK=ERROR", help="Mark answers so that the rest stay under this error."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Answer for images, as JSON Lines."""
+    from manyhead.commands.writers import write_lines
+
+    try:
+        limits = {name: float(v) for name, v in (one.rsplit("=", 1) for one in max_error or ())}
+    except ValueError:
+        raise InputError(f"--max-error: expected TASK=NUMBER, found {max_error}") from None
+    lines = manyhead.predict(
+        model,
+        inputs,
+        boxes=boxes,
+        maps=maps,
+        draw=draw,
+        threshold=threshold,
+        level=level,
+        keep=keep,
+        max_error=limits,
+    )
+    raise typer.Exit(bool(write_lines(lines, out, overwrite)))
+
+
+@app.command()
+def compare(
+    recipe: RecipePath,
+    out: Annotated[Path, Option(help="A folder for the runs; finished ones are kept.")],
+    data: Data = None,
+    epochs: Epochs = None,
+    seeds: Annotated[int, Option(min=1, help="Runs of each variant.")] = 3,
+    method: Annotated[
+        list[str] | None, Option(help="Such as `kendall` or `dynamic+covariance`; repeatable.")
+    ] = None,
+    leave_out: Annotated[
+        bool, Option("--leave-out", help="Also train without each auxiliary task.")
+    ] = False,
+) -> None:
+    """Find out whether training together helped, and which balancing is best."""
+    from manyhead.comparison.verdicts import print_comparison
+
+    print_comparison(
+        manyhead.compare(
+            recipe, out, data=data, epochs=epochs, seeds=seeds, methods=method, leave_out=leave_out
+        )
+    )
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,118 @@
+"""`predict`: a line of answers for each of any number of files."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyhead.console import note
+from manyhead.data.pictures import pictures_in, stem_of
+from manyhead.data.sources import read_source
+from manyhead.errors import InputError, refuse
+from manyhead.files import PathLike, replacing
+from manyhead.geometry import Array
+from manyhead.inference.model import Model
+from manyhead.inference.result import Result
+from manyhead.inference.video import VIDEO_SUFFIXES, frames_of, track
+from manyhead.kinds.objects import IGNORED
+from manyhead.recipe import Source
+from manyhead.threads import ordered_map, usable_cores
+
+Line = dict[str, Any]
+
+
+def predict(
+    model: PathLike,
+    inputs: PathLike | Sequence[PathLike],
+    *,
+    boxes: PathLike | None = None,
+    maps: PathLike | None = None,
+    draw: PathLike | None = None,
+    threshold: float | None = None,
+    level: float | None = None,
+    keep: float | None = None,
+    max_error: Mapping[str, float] | None = None,
+) -> Iterator[Line]:
+    """Stream the answers for files, folders and videos. A file that fails gives an `error` line.
+
+    `boxes` is a table or COCO file of objects to answer for. Per-pixel answers are written
+    under `maps`, and pictures of the answers under `draw`. The rest is as in `Model`.
+    """
+    paths = [os.fspath(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    for folder in filter(os.path.isdir, paths):
+        if next(pictures_in(folder), None) is None:
+            raise InputError(f"{folder}: holds no images")
+    for output in filter(None, (maps, draw)):
+        _refuse_among_inputs(Path(output), paths)
+    # Many small images go fastest with a core each; one image or volume wants them all.
+    many = len(paths) > 1 or any(map(os.path.isdir, paths))
+    options = {"threshold": threshold, "level": level, "keep": keep, "max_error": max_error}
+    loaded = Model(model, threads=1 if many else usable_cores(), **options)  # type: ignore[arg-type]
+    if maps is None and any(task.dense for task in loaded.tasks.values()):
+        note("Per-pixel answers are only written with --maps DIR")
+    given = None if boxes is None else _read_boxes(boxes)
+
+    def deliver(result: Result, stem: str) -> Line:
+        if maps is not None:
+            result.save_maps(Path(maps, stem))
+        if draw is not None:
+            with replacing(Path(draw, f"{stem}.png")) as scratch:
+                result.draw().save(scratch)
+        return result.to_dict()
+
+    def answer_video(name: str, stem: str) -> Iterator[Line]:
+        try:
+            for number, result in enumerate(track(loaded, frames_of(name))):
+                yield deliver(result, f"{stem}.{number:06d}") | {"image": name, "frame": number}
+        except InputError as error:
+            yield {"image": name, "error": str(error)}
+
+    def answer(job: tuple[str, str]) -> Iterable[Line]:
+        name, stem = job
+        if name.lower().endswith(VIDEO_SUFFIXES):
+            return answer_video(name, stem)
+        try:
+            own = None if given is None else np.array(given.get(os.path.realpath(name), []))
+            return [deliver(loaded.predict(name, own), stem)]
+        except InputError as error:
+            return [{"image": name, "error": str(error)}]
+
+    answered = ordered_map(answer, _jobs(paths, named=bool(maps or draw)), None if many else 1)
+    return (line for lines in answered for line in lines)
+
+
+def _jobs(paths: Sequence[str], named: bool) -> Iterator[tuple[str, str]]:
+    """Each file, with a stem for its outputs that no other file has."""
+    taken: set[str] = set()
+    for path in paths:
+        for name in pictures_in(path) if os.path.isdir(path) else [path]:
+            stem = first = stem_of(name)
+            count = 1
+            while stem.casefold() in taken:
+                stem = f"{first}-{(count := count + 1)}"
+            if named:
+                taken.add(stem.casefold())
+            yield name, stem
+
+
+def _refuse_among_inputs(output: Path, paths: Sequence[str]) -> None:
+    """Outputs there could replace an input, or be read as inputs by the next run."""
+    for path in map(Path, paths):
+        inside = output.resolve().is_relative_to(path.resolve())
+        if inside or (path.is_file() and output.resolve() == path.parent.resolve()):
+            raise InputError(f"{output}: is among the inputs; choose a folder of its own")
+
+
+def _read_boxes(path: PathLike) -> dict[str, list[Array]]:
+    reading = read_source(Source(path=os.fspath(path)), Path())
+    refuse(reading.problems)
+    boxes = defaultdict(list)
+    for sample in reading.samples:
+        if sample.box is not None and sample.state != IGNORED:
+            boxes[os.path.realpath(sample.image)].append(sample.box)
+    if not boxes:
+        raise InputError(f"{path}: holds no boxes; a table needs the columns x0, y0, x1 and y1")
+    return boxes

@@ -1,0 +1,77 @@
+"""Dividing samples, by group, into those to fit, validate, calibrate and test on."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from manyhead.data.samples import Sample
+from manyhead.errors import Problem
+from manyhead.kinds import Task
+
+CUTS = ("fit", "val", "calibration", "test")
+HELD_OUT_SHARE = 0.1
+MOST_HELD_OUT = 500
+
+
+def group_of(sample: Sample) -> str:
+    return sample.group or sample.image
+
+
+def held_out_count(groups: int) -> int:
+    """A tenth, but ten where the set can spare them, since 90% intervals need nine."""
+    wanted = min(max(round(HELD_OUT_SHARE * groups), 10), MOST_HELD_OUT)
+    return min(wanted, max(groups // 5, int(groups >= 3)))
+
+
+def cut(
+    samples: Sequence[Sample], tasks: Mapping[str, Task]
+) -> tuple[dict[str, list[Sample]], list[Problem]]:
+    """The cuts depend on the data alone, so every run on it holds out the same samples."""
+    problems = []
+    groups: dict[str, list[Sample]] = defaultdict(list)
+    group_of_image: dict[str, str] = {}
+    for sample in sorted(samples, key=lambda sample: sample.group is None):
+        group = group_of_image.setdefault(sample.image, group_of(sample))
+        if sample.group not in (None, group):
+            cause = f"{sample.image} is in two groups, {sample.group!r} and {group!r}"
+            problems.append(Problem(sample.origin, cause))
+        groups[group].append(sample)
+    cuts: dict[str, list[Sample]] = {name: [] for name in CUTS}
+    free: dict[int, list[list[Sample]]] = defaultdict(list)
+    for group, members in groups.items():
+        splits = {sample.split: sample for sample in members if sample.split}
+        if len(splits) > 1:
+            first, second, *_ = splits.values()
+            cause = f"{group} is in {second.split} here but in {first.split} at {first.origin}"
+            problems.append(Problem(second.origin, cause))
+        if (split := next(iter(splits), "train")) == "train":
+            free[members[0].source].append(members)
+        else:
+            cuts[split] += members
+    validated = {sample.source for sample in cuts["val"]}
+    for source, candidates in free.items():
+        names = ["calibration"] if source in validated else ["val", "calibration"]
+        held = _spread(candidates, len(names) * held_out_count(len(candidates)), tasks)
+        places = {index: names[turn % len(names)] for turn, index in enumerate(held)}
+        for index, members in enumerate(candidates):
+            cuts[places.get(index, "fit")] += members
+    return cuts, problems
+
+
+def _spread(groups: list[list[Sample]], count: int, tasks: Mapping[str, Task]) -> list[int]:
+    """Pick groups evenly over the strata, each group standing for its rarest label."""
+    strata = [
+        {(name, tasks[name].stratum(label)) for s in members for name, label in s.labels.items()}
+        | {(name, 0) for sample in members for name in sample.files}
+        or {("", 0)}
+        for members in groups
+    ]
+    sizes = Counter(stratum for own in strata for stratum in own)
+    rarest = [min((sizes[stratum], stratum) for stratum in own) for own in strata]
+    order = list(range(len(groups)))
+    random.Random(0).shuffle(order)
+    order.sort(key=lambda index: rarest[index])
+    # A class with one or two examples needs them to be learned at all.
+    order = [index for index in order if rarest[index][0] > 2] or order
+    count = min(count, len(order) * 2 // 3)
+    return [order[int((turn + 0.5) * len(order) / count)] for turn in range(count)]

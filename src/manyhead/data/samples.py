@@ -1,0 +1,111 @@
+"""What a reader gives: one sample for each image, or for each object in it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from manyhead.errors import Problem
+from manyhead.files import read_text
+from manyhead.geometry import Array, Size
+from manyhead.kinds import Marks, Task
+from manyhead.kinds.objects import EXACT
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
+}
+
+
+@dataclass(slots=True)
+class Sample:
+    image: str
+    origin: str
+    """The file and row that it was read from."""
+    raw: dict[str, Any] = field(default_factory=dict)
+    """Labels as they were read: text, or `Marks`. A missing label has no entry."""
+    box: Array | None = None
+    state: int = EXACT
+    split: str | None = None
+    group: str | None = None
+    region: str | None = None
+    recorded_size: Size | None = None
+    folder: str = ""
+    """What the paths among the labels are relative to."""
+    complete: bool = False
+    source: int = 0
+    labels: dict[str, Array] = field(default_factory=dict)
+    """The recipe's tasks that are not per-pixel, encoded."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The recipe's per-pixel tasks."""
+
+
+@dataclass
+class Reading:
+    samples: list[Sample] = field(default_factory=list)
+    known: dict[str, Task] = field(default_factory=dict)
+    """Tasks that the format defines, so that they need no guess."""
+    problems: list[Problem] = field(default_factory=list)
+    boxes: Literal["find", "ignore"] = "ignore"
+    complete: bool = False
+    scaling: Literal["ct"] | None = None
+
+    @contextmanager
+    def row(self, origin: str) -> Iterator[None]:
+        """Note what is wrong with one row and go on, so that all problems are listed at once."""
+        try:
+            yield
+        except KeyError as error:
+            self.problems.append(Problem(origin, f"missing or unknown {error}"))
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
+            self.problems.append(Problem(origin, str(error)))
+
+
+def split_named(text: str) -> str | None:
+    """The set that a file or folder name speaks of."""
+    words = re.findall("[a-z]+", text.lower())
+    return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
+
+
+def lines_of(path: Path) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, after its origin."""
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if line.strip():
+            yield f"{path}, line {number}", line.strip()
+
+
+def numbers(fields: Any, count: int | None = None) -> Array:
+    values = np.array(fields, np.float32)
+    if count is not None and values.shape != (count,):
+        raise ValueError(f"expected {count} numbers, found {values.size}")
+    if np.isinf(values).any():
+        raise ValueError("expected finite numbers")
+    return values
+
+
+def marks(names: tuple[str, ...], xy: Array, visible: Any = np.nan) -> Marks:
+    rows = np.empty((len(names), 3), np.float32)
+    rows[:, :2], rows[:, 2] = xy, visible
+    return Marks(names, rows)
+
+
+def flagged_marks(names: tuple[str, ...], rows: Array) -> Marks:
+    """From rows of x, y and COCO's flag. Coordinates under flag 0 mean nothing."""
+    labelled = rows[:, 2] > 0
+    visible = np.where(labelled, rows[:, 2] > 1, np.nan)
+    return marks(names, np.where(labelled[:, None], rows[:, :2], np.nan), visible)
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(str(number) for number in range(1, count + 1))
+
+
+def corner_box(fields: Any) -> Array:
+    """From x, y, width, height."""
+    x, y, width, height = numbers(fields, 4)
+    return np.array([x, y, x + width, y + height])

@@ -1,0 +1,100 @@
+"""An image with all of its samples, decoded and checked against each other."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyhead.data.pictures import Picture, read_label, read_picture
+from manyhead.data.samples import Sample
+from manyhead.errors import InputError, Problem
+from manyhead.geometry import Array, shared_area
+from manyhead.kinds import Task
+from manyhead.kinds.objects import IGNORED, UNLABELLED
+from manyhead.recipe import Input
+
+FAR = 1e6
+
+
+@dataclass
+class Scene:
+    samples: Sequence[Sample]
+    picture: Picture
+    truths: list[dict[str, Array]]
+    """For each sample, its encoded labels. Per-pixel ones are planes, NaN outside the region."""
+
+    @property
+    def objects(self) -> Array:
+        """The label of the kind `objects`."""
+        rows = [[*sample.box, sample.state] for sample in self.samples if sample.box is not None]
+        unboxed = any(sample.box is None and sample.labels for sample in self.samples)
+        if unboxed or not any(sample.complete for sample in self.samples):
+            rows.append([-FAR, -FAR, FAR, FAR, UNLABELLED])
+        return np.array(rows, np.float32).reshape(-1, 5)
+
+
+def by_image(samples: Iterable[Sample]) -> list[list[Sample]]:
+    grouped = defaultdict(list)
+    for sample in samples:
+        grouped[sample.image].append(sample)
+    return list(grouped.values())
+
+
+def load_scene(
+    samples: Sequence[Sample], tasks: Mapping[str, Task], settings: Input
+) -> tuple[Scene | None, list[Problem]]:
+    """There is no scene if its image cannot be read."""
+    try:
+        picture = read_picture(samples[0].image, settings)
+    except InputError as error:
+        return None, [Problem(samples[0].origin, str(error))]
+    problems: list[Problem] = []
+    truths = []
+    for sample in samples:
+        problems += _misplaced(sample, tasks, picture)
+        truths.append(sample.labels | _dense_labels(sample, tasks, picture, settings, problems))
+    return Scene(samples, picture, truths), problems
+
+
+def _misplaced(sample: Sample, tasks: Mapping[str, Task], picture: Picture) -> Iterable[Problem]:
+    size = "{}x{}".format(*picture.size)
+    if sample.recorded_size not in (None, picture.size):
+        turned = sample.recorded_size == picture.size[::-1]
+        cause = "before its EXIF rotation" if turned else "on another copy of it"
+        recorded = "{}x{}".format(*sample.recorded_size)
+        yield Problem(
+            sample.origin,
+            f"{sample.image} is {size} but the labels record {recorded}; were they made {cause}?",
+        )
+    box = sample.box if sample.state != IGNORED else None
+    if box is not None and not shared_area(box[None], picture.box[None]).any():
+        yield Problem(sample.origin, f"its box is outside the {size} image {sample.image}")
+    for name, label in sample.labels.items():
+        if found := tasks[name].misplaced(label, picture.size):
+            yield Problem(sample.origin, f"{name}: {found[0]} {sample.image}", fatal=found[1])
+
+
+def _dense_labels(
+    sample: Sample,
+    tasks: Mapping[str, Task],
+    picture: Picture,
+    settings: Input,
+    problems: list[Problem],
+) -> dict[str, Array]:
+    labels = {}
+    for name, path in sample.files.items():
+        try:
+            labels[name] = tasks[name].encode(read_label(path, picture, settings.axis))
+        except InputError as error:
+            problems.append(Problem(sample.origin, f"{name}: {error}"))
+        except ValueError as error:
+            problems.append(Problem(sample.origin, f"{name}: {path}: {error}"))
+    if labels and sample.region:
+        try:
+            outside = ~read_label(sample.region, picture, settings.axis).any(-1)
+            for label in labels.values():
+                label[outside] = np.nan
+        except InputError as error:
+            problems.append(Problem(sample.origin, f"region: {error}"))
+    return labels

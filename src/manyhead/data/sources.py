@@ -1,0 +1,87 @@
+"""Reading a recipe's sources into samples that carry its tasks' labels."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from manyhead import geometry
+from manyhead.data.formats import FORMATS, format_of
+from manyhead.data.samples import Reading, Sample
+from manyhead.errors import InputError, Problem
+from manyhead.files import locate
+from manyhead.kinds import OBJECTS, Marks, Task
+from manyhead.kinds.objects import IGNORED, ROUGH
+from manyhead.recipe import Source
+
+
+def read_source(source: Source, root: Path) -> Reading:
+    """A source's samples, under the recipe's names for its tasks."""
+    path = Path(locate(root, source.path))
+    reading = FORMATS[format_of(path, source.format)].read(path, source)
+    if not reading.samples and not reading.problems:
+        raise InputError(f"{path}: holds no samples")
+    rename_tasks(reading, source.rename, source.ignore)
+    complete = reading.complete if source.complete is None else source.complete
+    for sample in reading.samples:
+        sample.split, sample.complete = source.split or sample.split, complete
+    return reading
+
+
+def rename_tasks(reading: Reading, names: Mapping[str, str], ignore: Sequence[str] = ()) -> None:
+    if names or ignore:
+        reading.known = {names.get(k, k): v for k, v in reading.known.items() if k not in ignore}
+        for sample in reading.samples:
+            sample.raw = {names.get(k, k): v for k, v in sample.raw.items() if k not in ignore}
+
+
+def read_sources(
+    sources: Sequence[Source], root: Path, tasks: Mapping[str, Task]
+) -> tuple[list[Sample], list[Problem]]:
+    samples, problems = [], []
+    for index, source in enumerate(sources):
+        reading = read_source(source, root)
+        for sample in reading.samples:
+            sample.source = index
+        samples += labelled(reading, source, tasks)
+        problems += reading.problems
+    return samples, problems
+
+
+def labelled(reading: Reading, source: Source, tasks: Mapping[str, Task]) -> list[Sample]:
+    """Encode the tasks' labels and settle the boxes, adding what fails to the problems."""
+    finds = OBJECTS in tasks
+    if source.boxes == "find" and not finds:
+        raise InputError(f"{source.path}: boxes = 'find' needs a task of the kind 'objects'")
+    use = source.boxes or ("find" if finds else reading.boxes)
+    names = {name.casefold(): name for name in tasks if name != OBJECTS}
+    for sample in reading.samples:
+        for column, raw in sample.raw.items():
+            if (name := column if column in tasks else names.get(column.casefold())) is None:
+                continue
+            try:
+                if tasks[name].dense:
+                    sample.files[name] = locate(sample.folder, str(raw))
+                else:
+                    sample.labels[name] = tasks[name].encode(raw)
+            except ValueError as error:
+                reading.problems.append(Problem(sample.origin, f"{column}: {error}"))
+        if use == "ignore":
+            sample.box, sample.complete = None, bool(source.complete)
+        elif sample.box is None:
+            _box_from_points(sample, source.margin)
+        elif sample.state != IGNORED and not (geometry.box_sides(sample.box) > 0).all():
+            sample.state = IGNORED
+            reading.problems.append(Problem(sample.origin, "left out: its box is empty", False))
+    if finds:
+        return reading.samples
+    return [s for s in reading.samples if s.state != IGNORED and (s.labels or s.files)]
+
+
+def _box_from_points(sample: Sample, margin: float) -> None:
+    rows = [raw.rows[:, :2] for raw in sample.raw.values() if isinstance(raw, Marks)]
+    xy = np.concatenate(rows) if rows else np.empty((0, 2))
+    if len(xy := xy[~np.isnan(xy[:, 0])]) > 1 and (side := np.ptp(xy, axis=0).max()) > 0:
+        centre = geometry.box_centres(geometry.bounds(xy))
+        sample.box = geometry.boxes_at(centre, np.full(2, side * (1 + 2 * margin)))
+        sample.state = ROUGH

@@ -1,0 +1,125 @@
+"""Per-sample tallies, and the metrics and intervals that follow from them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyhead.data.cuts import group_of
+from manyhead.data.samples import Sample
+from manyhead.data.scenes import Scene
+from manyhead.evaluation.pairing import Pair, pairs
+from manyhead.geometry import Array
+from manyhead.inference.model import Model
+from manyhead.kinds import Tally, Task
+from manyhead.kinds.calibration import risk_curve
+
+RESAMPLINGS = 400
+MOST_RESAMPLED_CELLS = 20_000_000
+PART = "part/"
+
+
+@dataclass
+class Scores:
+    """One task's tallies, with a row for each sample."""
+
+    task: Task
+    samples: list[Sample]
+    tally: dict[str, Array]
+
+    def subset(self, rows: Sequence[int]) -> "Scores":
+        tally = {key: values[list(rows)] for key, values in self.tally.items()}
+        return Scores(self.task, [self.samples[row] for row in rows], tally)
+
+    def metrics(self, weights: Array | None = None) -> dict[str, Array]:
+        """A value for each row of (resamplings, samples) weights; NaN where it has no meaning."""
+        counted = np.ones((1, len(self.samples))) if weights is None else weights
+
+        def total(values: Array) -> Array:
+            return np.tensordot(counted, values, 1)
+
+        with np.errstate(all="ignore"):
+            metrics = self.task.metrics(self.tally, total)
+            for key, errors_and_counts in self.tally.items():
+                if key.startswith(PART):
+                    errors, counts = total(errors_and_counts).T
+                    metrics[f"error in {key.removeprefix(PART)}"] = errors / counts
+            if self.tally["missed"].any():
+                metrics["found"] = 1 - total(self.tally["missed"]) / counted.sum(1)
+        return metrics
+
+    def intervals(self) -> dict[str, dict[str, float | None]]:
+        """Each metric with its 95% bootstrap interval over groups."""
+        names, groups = np.unique(
+            [group_of(sample) for sample in self.samples], return_inverse=True
+        )
+        count = int(np.clip(MOST_RESAMPLED_CELLS // len(groups), 40, RESAMPLINGS))
+        draws = np.random.default_rng(0).multinomial(
+            len(names), [1 / len(names)] * len(names), count
+        )
+        weights = np.vstack([np.ones(len(groups)), draws[:, groups]])
+        found: dict[str, dict[str, float | None]] = {}
+        for name, values in self.metrics(weights).items():
+            found[name] = dict.fromkeys(("value", "low", "high"))
+            if np.isfinite(values[0]):
+                found[name]["value"] = float(values[0])
+                if len(names) > 1:
+                    low, high = np.percentile(values[np.isfinite(values)], (2.5, 97.5)).tolist()
+                    found[name] |= {"low": low, "high": high}
+        return found
+
+    def per_sample(self) -> tuple[Array, Array, Array]:
+        """The rows that were scored, with their mean doubt and error."""
+        rows = np.flatnonzero(self.tally["count"])
+        counts = self.tally["count"][rows]
+        return rows, self.tally["doubt"][rows] / counts, self.tally["error"][rows] / counts
+
+    def risks(self) -> Array:
+        _, doubts, errors = self.per_sample()
+        known = np.isfinite(doubts)
+        return risk_curve(doubts[known], errors[known]) if known.any() else np.empty((0, 3))
+
+    def surest(self, share: float) -> "Scores":
+        rows, doubts, _ = self.per_sample()
+        return self.subset(rows[np.argsort(doubts)[: int(np.ceil(share * len(rows)))]].tolist())
+
+    def reliability(self) -> Array:
+        """Rows of how often the truth was promised, how often it was held, and of how many."""
+        counts, promised, held = (
+            self.tally[f"bin_{k}"].sum(0) for k in ("count", "promised", "held")
+        )
+        used = counts > 0
+        return np.column_stack(
+            [promised[used] / counts[used], held[used] / counts[used], counts[used]]
+        )
+
+
+def _tally(model: Model, pair: Pair) -> Tally:
+    if pair.estimate is None:
+        return {"missed": 1}
+    task, calibration = model.tasks[pair.name], model.calibration[pair.name]
+    tally = task.tally(pair.estimate, pair.truth, calibration) | {"missed": 0}
+    for name, inside in pair.parts.items():
+        part = task.tally(pair.estimate, np.where(inside, pair.truth, np.nan), calibration)
+        tally[PART + name] = np.array([part["error"], part["count"]])
+    return tally
+
+
+def score(model: Model, scenes: Iterable[Scene]) -> dict[str, Scores]:
+    """The scores of each task for which the model answered any labelled sample."""
+    rows: dict[str, dict[int, tuple[Sample, Tally]]] = defaultdict(dict)
+    for scene in scenes:
+        for pair in pairs(model, scene):
+            _, sums = rows[pair.name].setdefault(id(pair.sample), (pair.sample, {}))
+            for key, value in _tally(model, pair).items():
+                sums[key] = sums.get(key, 0.0) + value
+    scores = {}
+    for name in filter(rows.__contains__, model.tasks):
+        samples, tallies = zip(*rows[name].values(), strict=True)
+        blank: dict[str, Any] = {k: np.zeros(np.shape(v)) for t in tallies for k, v in t.items()}
+        if "count" in blank:
+            stacked = {k: np.array([t.get(k, zero) for t in tallies]) for k, zero in blank.items()}
+            scores[name] = Scores(model.tasks[name], list(samples), stacked)
+    return scores

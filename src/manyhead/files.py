@@ -1,0 +1,56 @@
+"""Reading text, and writing so that an accident leaves the earlier result whole."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from manyhead.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_text(path: Path, most_bytes: int | None = None) -> str:
+    try:
+        if most_bytes is not None and path.stat().st_size > most_bytes:
+            raise InputError(f"{path}: larger than the limit of {most_bytes:,} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 at byte {error.start}; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def locate(folder: PathLike, written: str) -> str:
+    """The path that a label file means, also when it was written on Windows."""
+    return os.path.normpath(os.path.join(folder, written.replace("\\", "/")))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only once it is completely on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def move_folder(finished: Path, path: Path) -> None:
+    """Put `finished` in the place of `path`, deleting the old folder only afterwards."""
+    old = finished.with_name(f"{finished.name}.replaced")
+    shutil.rmtree(old, ignore_errors=True)
+    if path.exists():
+        path.rename(old)
+    finished.rename(path)
+    shutil.rmtree(old, ignore_errors=True)

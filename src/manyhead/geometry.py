@@ -1,0 +1,153 @@
+"""Regions of an image, and the one way to cut them out.
+
+Coordinates are (x, y) in pixels from the image's top-left corner, so the first pixel's centre
+is (0.5, 0.5). Sizes are (width, height). A *region* is a 2x3 affine matrix that takes the
+coordinates of a cut-out to those of the image. Functions broadcast over leading axes.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Size = tuple[int, int]
+
+# A halved copy is used from here on, so bilinear sampling never skips much of the image.
+HALVE_FROM_STEP = 1.7
+
+
+def region(
+    centre: ArrayLike,
+    step: ArrayLike,
+    size: Size,
+    angle: ArrayLike = 0.0,
+    mirrored: ArrayLike = False,
+) -> Array:
+    """The region around `centre` whose pixels are `step` = (x, y) image pixels apart."""
+    centre, step = np.asarray(centre, float), np.asarray(step, float)
+    cos, sin, side = np.cos(angle), np.sin(angle), np.where(mirrored, -1.0, 1.0)
+    matrix = np.empty((*centre.shape[:-1], 2, 3))
+    matrix[..., 0, 0], matrix[..., 0, 1] = cos * side, -sin
+    matrix[..., 1, 0], matrix[..., 1, 1] = sin * side, cos
+    matrix[..., :2] *= step[..., None]
+    matrix[..., 2] = centre - matrix[..., :2] @ (np.array(size) / 2)
+    return matrix
+
+
+def around(boxes: ArrayLike, size: Size, context: float = 1.0) -> Array:
+    """The smallest upright region of `size` that holds each box, enlarged by `context`."""
+    boxes = np.asarray(boxes, float)
+    step = (box_sides(boxes) / size).max(-1, keepdims=True) * context
+    return region(box_centres(boxes), step, size)
+
+
+def tiles(extent: Size, size: Size, step: Array, overlap: float) -> Array:
+    """Regions that cover an image, each sharing at least `overlap` of its side with the next."""
+    centres = []
+    for length, side in zip(extent, np.array(size) * step, strict=True):
+        count = 1 + max(0, int(np.ceil((length - side) / (side * (1 - overlap)))))
+        starts = np.linspace(0, length - side, count) if count > 1 else [(length - side) / 2]
+        centres.append(np.round(starts) + side / 2)  # whole pixels: no blur at native spacing
+    return region(np.stack(np.meshgrid(*centres), -1).reshape(-1, 2), step, size)
+
+
+def apply(matrix: Array, points: Array) -> Array:
+    """Move (..., N, 2) points."""
+    return np.asarray(points @ matrix[..., :2].swapaxes(-1, -2) + matrix[..., None, :, 2])
+
+
+def apply_to_boxes(matrix: Array, boxes: Array) -> Array:
+    """Move (..., N, 4) boxes. They keep their shape under rotation, as round objects do."""
+    sides = box_sides(boxes) * np.linalg.norm(matrix[..., :2], axis=-1)[..., None, :]
+    return boxes_at(apply(matrix, box_centres(boxes)), sides)
+
+
+def invert(matrix: Array) -> Array:
+    linear = np.linalg.inv(matrix[..., :2])
+    return np.concatenate([linear, -linear @ matrix[..., 2:]], -1)
+
+
+def rescaled(matrix: Array, size: Size, new_size: Size) -> Array:
+    """The same region, for a cut-out of another resolution."""
+    return np.asarray(matrix * (size[0] / new_size[0], size[1] / new_size[1], 1))
+
+
+def determinant(matrix: Array) -> Array:
+    return np.asarray(matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0])
+
+
+def step_of(matrix: Array) -> Array:
+    return np.asarray(np.sqrt(np.abs(determinant(matrix))))
+
+
+def corners(size: Size) -> Array:
+    return np.array([(0, 0), (size[0], 0), (0, size[1]), size], float)
+
+
+def bounds(points: Array) -> Array:
+    return np.concatenate([points.min(-2), points.max(-2)], -1)
+
+
+def box_centres(boxes: Array) -> Array:
+    return np.asarray((boxes[..., :2] + boxes[..., 2:4]) / 2)
+
+
+def box_sides(boxes: Array) -> Array:
+    return np.asarray(boxes[..., 2:4] - boxes[..., :2])
+
+
+def boxes_at(centres: Array, sides: Array) -> Array:
+    return np.concatenate([centres - sides / 2, centres + sides / 2], -1)
+
+
+def shared_area(first: Array, second: Array) -> Array:
+    """Area common to each pair of (N, 4) and (M, 4) boxes."""
+    low = np.maximum(first[:, None, :2], second[None, :, :2])
+    high = np.minimum(first[:, None, 2:4], second[None, :, 2:4])
+    return np.asarray(np.maximum(high - low, 0).prod(-1))
+
+
+def iou(first: Array, second: Array) -> Array:
+    shared = shared_area(first, second)
+    union = box_sides(first).prod(-1)[:, None] + box_sides(second).prod(-1) - shared
+    return np.asarray(shared / np.maximum(union, 1e-9))
+
+
+def level_for(step: ArrayLike) -> Array:
+    """How many times to halve an image before sampling it every `step` pixels."""
+    return np.maximum(np.floor(np.log2(np.divide(step, HALVE_FROM_STEP))) + 1, 0).astype(int)
+
+
+def warp(plane: Array, matrix: Array, size: Size, border: int = cv2.BORDER_CONSTANT) -> Array:
+    """Sample a (height, width, channels) plane bilinearly; outside it is zero."""
+    if plane.shape[2] > 4:  # OpenCV's fast paths end at four channels
+        starts = range(0, plane.shape[2], 4)
+        return np.dstack([warp(plane[..., c : c + 4], matrix, size, border) for c in starts])
+    centred = matrix.copy()  # OpenCV puts the first pixel's centre at (0, 0)
+    centred[:, 2] += (matrix[:, 0] + matrix[:, 1] - 1) / 2
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return np.atleast_3d(cv2.warpAffine(plane, centred, size, flags=flags, borderMode=border))
+
+
+class Pyramid:
+    """A plane and its halvings, each made when it is first needed."""
+
+    def __init__(self, plane: Array) -> None:
+        self._levels = [plane]
+
+    def __getitem__(self, level: int) -> Array:
+        while len(self._levels) <= level:
+            last = self._levels[-1]
+            width, height = max(last.shape[1] // 2, 1), max(last.shape[0] // 2, 1)
+            even = last[: 2 * height, : 2 * width]  # so that the factor is exactly two
+            halved = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+            self._levels.append(np.atleast_3d(halved))
+        return self._levels[level]
+
+    def cut(self, regions: Array, size: Size) -> Array:
+        """The (N, height, width, channels) cut-outs of N regions."""
+        levels = level_for(step_of(regions)).tolist()
+        pairs = zip(regions, levels, strict=True)
+        return np.stack([warp(self[level], one / 2**level, size) for one, level in pairs])

@@ -1,0 +1,66 @@
+"""Proposing objects over an image pyramid, and keeping one box for each."""
+
+import cv2
+import numpy as np
+
+from manyhead import geometry
+from manyhead.geometry import Array, Pyramid
+from manyhead.inference.graph import Graph
+from manyhead.kinds import OBJECTS
+
+LEVEL_SIZES = (11.0, 76.0)
+"""The sizes of object that one level finds. Levels are a factor of 4 apart, so they overlap."""
+SMALLEST_AT_FULL_SIZE = 16
+ALIGNMENT = 16
+MOST_CANDIDATES = 2000
+SAME_IOU = 0.35
+INSIDE_SHARE = 0.8
+
+
+def first_level(smallest: float) -> int:
+    """The coarsest level that shows the smallest objects. Negative levels are enlarged."""
+    return int(np.floor(np.log2(smallest / SMALLEST_AT_FULL_SIZE)))
+
+
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-logits.astype(float).clip(-50, 50))))
+
+
+def propose(graph: Graph, pyramid: Pyramid, smallest: float, least: float) -> tuple[Array, Array]:
+    """Boxes that score at least `least`, best first, and their logits."""
+    level, found = first_level(smallest), []
+    least_logit = np.log(max(least, 1e-6) / max(1 - least, 1e-6))
+    while True:
+        plane = pyramid[max(level, 0)]
+        if level < 0:
+            plane = np.atleast_3d(cv2.resize(plane, None, fx=2.0**-level, fy=2.0**-level))
+        height, width = plane.shape[:2]
+        padding = (0, -height % ALIGNMENT, 0, -width % ALIGNMENT)
+        padded = np.atleast_3d(cv2.copyMakeBorder(plane, *padding, cv2.BORDER_CONSTANT))
+        cells = graph(padded[None])[OBJECTS]["cells"][0]
+        rows, columns = np.nonzero(cells[0] >= least_logit)
+        hits = cells[:, rows, columns].T
+        hits[:, 1] += (columns + 0.5) * (padded.shape[1] / cells.shape[2])
+        hits[:, 2] += (rows + 0.5) * (padded.shape[0] / cells.shape[1])
+        hits[:, 1:] *= 2.0**level
+        found.append(hits)
+        if min(height, width) <= LEVEL_SIZES[1]:
+            break
+        level += 2
+    hits = np.concatenate(found)
+    boxes = geometry.boxes_at(hits[:, 1:3], hits[:, 3:5])
+    kept = suppress(boxes, hits[:, 0])[:MOST_CANDIDATES]
+    return boxes[kept], hits[kept, 0]
+
+
+def suppress(boxes: Array, logits: Array) -> Array:
+    """Indices, best first, of the boxes that no better one overlaps."""
+    rectangles = np.column_stack([boxes[:, :2], geometry.box_sides(boxes)]).astype(float)
+    scores = (logits + 100).astype(np.float32)  # OpenCV drops scores below zero
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles, scores, 0, SAME_IOU), int)  # type: ignore[arg-type]
+
+
+def outermost(boxes: Array) -> Array:
+    """For boxes in order of score: which do not lie inside a better one, as its parts do."""
+    inside = geometry.shared_area(boxes, boxes) > INSIDE_SHARE * geometry.box_sides(boxes).prod(-1)
+    return np.asarray(~np.triu(inside, 1).any(0))

@@ -1,0 +1,143 @@
+"""The model that users load."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manyhead import geometry
+from manyhead.data.pictures import ImageLike, Picture, read_picture
+from manyhead.errors import InputError, suggestion
+from manyhead.files import PathLike
+from manyhead.geometry import Array
+from manyhead.inference.manifest import model_folder, read_manifest
+from manyhead.inference.result import Result
+from manyhead.inference.stages import Estimates, Sight, Stages
+from manyhead.kinds import OBJECTS, Answer, Calibration, Objects, Task
+
+
+class Model:
+    """A trained model. One instance can be used from several threads.
+
+    Args:
+        model: A model folder, or `faces`.
+        threads: For each prediction; all cores by default.
+        level: How often radii and intervals hold the truth, from 0.5 to 0.99.
+        threshold: The least score of an object; by default the one chosen in training.
+        keep: Mark answers as `doubtful`, so that about this share are not.
+        max_error: Mark answers as `doubtful`, so that the others have at most this mean error.
+            By task, in the units of its error.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        threads: int | None = None,
+        level: float | None = None,
+        threshold: float | None = None,
+        keep: float | None = None,
+        max_error: Mapping[str, float] | None = None,
+    ) -> None:
+        for option, value, low, high in (
+            ("level", level, 0.5, 0.99),
+            ("threshold", threshold, 0.001, 1),
+            ("keep", keep, 0.01, 1),
+        ):
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{option}: expected {low} to {high}, found {value}")
+        self.folder = model_folder(model)
+        self.manifest = manifest = read_manifest(self.folder)
+        self.stages = Stages(self.folder, manifest, threads)
+        self.tasks: dict[str, Task] = {n: task for n, task in manifest.tasks.items() if task.answer}
+        self.calibration = {
+            name: manifest.calibration.get(name, Calibration()).but(level=level or manifest.level)
+            for name in self.tasks
+        }
+        if threshold is not None and OBJECTS in self.tasks:
+            self.calibration[OBJECTS] = self.calibration[OBJECTS].but(threshold=threshold)
+        self._most_doubt = self._doubt_limits(keep, max_error or {})
+
+    def _doubt_limits(self, keep: float | None, max_error: Mapping[str, float]) -> dict[str, float]:
+        names = [name for name in self.tasks if name != OBJECTS]
+        limits = {n: self.calibration[n].doubt_keeping(keep) for n in names} if keep else {}
+        for name, error in max_error.items():
+            if name not in names:
+                raise InputError(f"max_error: no task {name!r}; {suggestion(name, names)}")
+            limits[name] = min(self.calibration[name].doubt_within(error), limits.get(name, np.inf))
+        return limits
+
+    def predict(self, image: ImageLike, boxes: ArrayLike | None = None) -> Result:
+        """Answer every task for a path, a PIL image or an array (RGB uint8 for photos).
+
+        With `boxes`, rows of x0, y0, x1, y1, each box is answered as an object.
+        """
+        picture = read_picture(image, self.manifest.input)
+        return self.answer(picture, None if boxes is None else self._checked(boxes, picture))
+
+    def _checked(self, given: ArrayLike, picture: Picture) -> Array:
+        if any(task.dense for task in self.tasks.values()):
+            raise InputError("boxes: a model with per-pixel tasks answers whole images only")
+        boxes = np.atleast_2d(np.asarray(given, float)) if np.size(given) else np.empty((0, 4))
+        if boxes.shape[1:] != (4,) or not np.isfinite(boxes).all():
+            raise InputError(f"boxes: expected rows of 4 finite numbers, found shape {boxes.shape}")
+        if not geometry.shared_area(boxes, picture.box[None]).all():
+            raise InputError("boxes: expected x0 < x1 and y0 < y1, at least partly in the image")
+        return boxes
+
+    def answer(self, picture: Picture, boxes: Array | None = None) -> Result:
+        result = Result(picture, self.tasks, {})
+        doubts = defaultdict(list)
+        for sight in self.stages.look(picture, boxes):
+            for name, estimate in sight.tasks.items():
+                if name == OBJECTS:
+                    result.answers[name] = self._objects(sight)
+                elif self.tasks[name].dense:
+                    answer = self.tasks[name].to_answer(estimate, self.calibration[name])
+                    _store_plane(result, name, sight.plane, answer)
+                    if name in self._most_doubt:
+                        doubts[name].append(
+                            self.tasks[name].doubt(estimate, self.calibration[name])
+                        )
+                else:
+                    result.answers |= self._answers({name: estimate})
+        for name, planes in doubts.items():
+            result.answers[name]["doubtful"] = bool(np.mean(planes) > self._most_doubt[name])
+        return result
+
+    def reported(self, sight: Sight) -> Answer:
+        """The boxes and scores that reach the threshold. They are the first of the sight's."""
+        calibration = self.calibration.get(OBJECTS, Calibration())
+        return self.tasks.get(OBJECTS, Objects()).to_answer(sight.tasks[OBJECTS], calibration)
+
+    def _objects(self, sight: Sight) -> list[Answer]:
+        found = self.reported(sight)
+        return [
+            {"box": box, "score": float(score)} | self._answers(estimates)
+            for box, score, estimates in zip(*found.values(), sight.objects, strict=False)
+        ]
+
+    def _answers(self, estimates: Estimates) -> dict[str, Answer]:
+        answers = {}
+        for name, task in self.tasks.items():
+            if name in estimates and name != OBJECTS:
+                answers[name] = task.to_answer(estimates[name], self.calibration[name])
+                if name in self._most_doubt:
+                    doubt = task.doubt(estimates[name], self.calibration[name])
+                    answers[name]["doubtful"] = not doubt <= self._most_doubt[name]
+        return answers
+
+
+def _store_plane(result: Result, name: str, plane: int, answer: Answer) -> None:
+    """Volumes are filled slice by slice, so that only the finished maps are ever whole."""
+    result.answers[name] = {key: None for key, value in answer.items() if value is None}
+    maps = result.maps.setdefault(name, {})
+    for key, value in answer.items():
+        if value is not None:
+            if key not in maps:
+                maps[key] = np.empty((len(result.picture.planes), *value.shape), value.dtype)
+            maps[key][plane] = value
+
+
+load = Model

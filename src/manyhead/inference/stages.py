@@ -1,0 +1,132 @@
+"""Running a model's stages on a picture, to get estimates in the picture's coordinates."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from manyhead import geometry
+from manyhead.data.pictures import Picture
+from manyhead.geometry import Array, Pyramid
+from manyhead.inference import finding
+from manyhead.inference.blending import Blend
+from manyhead.inference.graph import Graph
+from manyhead.inference.manifest import Manifest, member
+from manyhead.kinds import OBJECTS, Estimate
+
+TILE_OVERLAP = 0.3
+PIXELS_PER_RUN = 250_000
+PIXELS_PER_DENSE_RUN = 40_000  # every pixel is held once for each dropout sample
+
+Estimates = dict[str, Estimate]
+
+
+@dataclass
+class Sight:
+    """What was seen in one slice. Tasks of the whole picture come with its last slice."""
+
+    plane: int
+    tasks: Estimates
+    objects: list[Estimates] = field(default_factory=list)
+    """For each box of `tasks["objects"]`, its own tasks."""
+
+
+def _row(batch: Estimates, index: int) -> Estimates:
+    return {name: {key: v[index] for key, v in values.items()} for name, values in batch.items()}
+
+
+def _mean(rows: Sequence[Estimates]) -> Estimates:
+    if len(rows) == 1:
+        return rows[0]
+    return {
+        name: {key: np.mean([row[name][key] for row in rows], 0) for key in values}
+        for name, values in rows[0].items()
+    }
+
+
+class Stages:
+    def __init__(self, folder: Path, manifest: Manifest, threads: int | None) -> None:
+        self.manifest = manifest
+        self.graphs = {
+            stage.name: Graph(member(folder, f"{stage.name}.onnx"), stage, threads)
+            for stage in manifest.stages
+        }
+        self.main = self.graphs["main"]
+        self._dense = [name for name, task in manifest.tasks.items() if task.dense and task.answer]
+
+    def look(self, picture: Picture, boxes: Array | None = None) -> Iterator[Sight]:
+        """One sight for each slice. With `boxes`, nothing is searched for."""
+        if boxes is None and OBJECTS in self.manifest.tasks:
+            yield self._find(Pyramid(picture.planes[len(picture.planes) // 2]))
+            return
+        pooled: dict[int, list[Estimates]] = defaultdict(list)
+        regions = self._regions(picture, boxes)
+        for plane in range(len(picture.planes)):
+            slices = picture.planes[picture.with_neighbours(plane, self.manifest.input)]
+            pyramid = Pyramid(slices[0] if len(slices) == 1 else np.concatenate(slices, -1))
+            blends = {name: Blend(picture.size) for name in self._dense}
+            for index, row in enumerate(self.read(self.main, pyramid, regions)):
+                for name, blend in blends.items():
+                    blend.add(row.pop(name), regions[index], self.main.stage.size)
+                pooled[0 if boxes is None else index % len(boxes)].append(row)
+            sight = Sight(plane, {name: blend.mean() for name, blend in blends.items()})
+            if plane == len(picture.planes) - 1:
+                if boxes is None:
+                    sight.tasks |= _mean(pooled[0])
+                else:
+                    sight.tasks[OBJECTS] = {"boxes": boxes, "scores": np.ones(len(boxes))}
+                    sight.objects = [_mean(rows) for rows in pooled.values()]
+            yield sight
+
+    def _regions(self, picture: Picture, boxes: Array | None) -> Array:
+        stage, settings = self.main.stage, self.manifest.input
+        if boxes is not None:
+            regions = geometry.around(boxes, stage.size, stage.context)
+        elif stage.view == "tiles":
+            step = picture.step(settings)[:2]
+            regions = geometry.tiles(picture.size, stage.size, step, TILE_OVERLAP)
+        else:
+            regions = geometry.around(picture.box[None], stage.size, stage.context)
+        if settings.average_mirrored:
+            mirror = np.array([[-1, 0, stage.size[0]], [0, 1, 0], [0, 0, 1]])
+            return np.concatenate([regions, regions @ mirror])
+        return regions
+
+    def read(self, graph: Graph, pyramid: Pyramid, regions: Array) -> Iterator[Estimates]:
+        """Each region's estimates. Per-pixel ones stay in the region's own coordinates."""
+        size = graph.stage.size
+        budget = PIXELS_PER_DENSE_RUN if self._dense else PIXELS_PER_RUN
+        count = max(1, budget // (size[0] * size[1]))
+        for start in range(0, len(regions), count):
+            some = regions[start : start + count]
+            batch, steps = graph(pyramid.cut(some, size)), geometry.step_of(some)
+            for name, values in batch.items():
+                motion = self.manifest.tasks[name].motion
+                if motion == "points":
+                    values["xy"] = geometry.apply(some, values["xy"])
+                    values["extent"] = steps * max(size)
+                    for variance in ("intrinsic", "parameter"):
+                        values[variance] *= steps[:, None] ** 2
+                elif motion == "boxes":
+                    values["box"] = geometry.apply_to_boxes(some, values["box"][:, None])[:, 0]
+            yield from (_row(batch, index) for index in range(len(some)))
+
+    def _find(self, pyramid: Pyramid) -> Sight:
+        smallest = self.manifest.tasks[OBJECTS].smallest  # type: ignore[union-attr]
+        stage = self.main.stage
+        boxes, logits = finding.propose(
+            self.graphs["finder"], pyramid, smallest, self.manifest.candidates
+        )
+        rows = list(
+            self.read(self.main, pyramid, geometry.around(boxes, stage.size, stage.context))
+        )
+        confirmed = [row.pop(OBJECTS) for row in rows]
+        # The two networks' mistakes differ, so their mean is better than either.
+        boxes = (boxes + np.reshape([one["box"] for one in confirmed], (-1, 4))) / 2
+        logits = (logits + np.array([one["logit"] for one in confirmed])) / 2
+        kept = finding.suppress(boxes, logits)
+        kept = kept[finding.outermost(boxes[kept])]
+        found = {"boxes": boxes[kept], "scores": finding.sigmoid(logits[kept])}
+        return Sight(0, {OBJECTS: found}, [rows[index] for index in kept])

@@ -1,0 +1,74 @@
+"""What held-out data says about how far to trust a task's answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manyhead.errors import InputError
+from manyhead.geometry import Array
+from manyhead.settings import Settings
+
+PERCENTS = range(50, 100)
+FEWEST_GROUPS = 9  # the fewest from which split conformal can promise 90%
+
+
+class Calibration(Settings):
+    groups: int = 0
+    """Independent groups that it was made from."""
+    factors: dict[int, float] = {}  # noqa: RUF012 - pydantic copies defaults
+    """By percent: how many predicted deviations hold the truth that often."""
+    temperature: float | None = None
+    threshold: float | None = None
+    """The least score of an object that is reported."""
+    risks: tuple[tuple[float, float, float], ...] = ()
+    """On validation data: a doubt, the share of answers within it, and their mean error."""
+    level: float = 0.9
+
+    @property
+    def factor(self) -> float | None:
+        """None where there was too little data to promise this level."""
+        return self.factors.get(int(np.ceil(round(self.level * 100, 6))))
+
+    @property
+    def holds(self) -> bool:
+        return any(value is not None for value in (self.factor, self.temperature, self.threshold))
+
+    def doubt_keeping(self, share: float) -> float:
+        """The doubt above which answers are marked, so that `share` of them are not."""
+        doubts, shares, _ = self._risks()
+        return np.inf if share >= 1 else float(np.interp(share, shares, doubts))
+
+    def doubt_within(self, error: float) -> float:
+        """The most doubt at which the answers kept have at most this mean error."""
+        doubts, shares, errors = self._risks()
+        return float(np.where(shares < 1, doubts, np.inf)[errors <= error].max(initial=-np.inf))
+
+    def _risks(self) -> Array:
+        if not self.risks:
+            raise InputError("this model had too little validation data to abstain by")
+        return np.array(self.risks).T
+
+
+def conformal(groups: Sequence[Array]) -> Calibration:
+    """Split conformal factors from each group's errors, in units of the predicted deviation.
+
+    Every group weighs the same. With one score a group this is the usual
+    ceil((n + 1) level)-th smallest score. A level needs level / (1 - level) groups.
+    """
+    if len(groups) < FEWEST_GROUPS:
+        return Calibration(groups=len(groups))
+    scores = np.concatenate(groups)
+    weights = np.concatenate([np.full(len(group), 1 / len(group)) for group in groups])
+    percents = np.array([p for p in PERCENTS if len(groups) * (100 - p) >= p])
+    shares = np.minimum(percents / 100 * (1 + 1 / len(scores)), 1) - 1e-9
+    factors = np.quantile(scores, shares, weights=weights, method="inverted_cdf")
+    by_percent = dict(zip(percents.tolist(), factors.tolist(), strict=True))
+    return Calibration(groups=len(groups), factors=by_percent)
+
+
+def risk_curve(doubts: Array, errors: Array, points: int = 50) -> Array:
+    """Rows of (doubt, share kept, mean error kept) as ever more doubtful answers are kept."""
+    order = np.argsort(doubts, kind="stable")
+    kept = np.unique(np.ceil(np.linspace(0, len(order), points + 1)[1:]).astype(int))
+    means = np.cumsum(errors[order])[kept - 1] / kept
+    return np.stack([doubts[order][kept - 1], kept / len(order), means], 1)

@@ -1,0 +1,130 @@
+"""Any number of objects in an image, each with a box and a score.
+
+The label is rows of x0, y0, x1, y1 and a state. An estimate is `boxes` and `scores`, best first.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from manyhead.canvas import Canvas
+from manyhead.geometry import Array, box_sides, iou, shared_area
+from manyhead.kinds.base import Answer, Estimate, Motion, Tally, Task, Total
+from manyhead.kinds.calibration import FEWEST_GROUPS, Calibration
+
+OBJECTS = "objects"
+
+EXACT, ROUGH, IGNORED, UNLABELLED = 0, 1, 2, 3
+"""States: a drawn box; one made from points; a crowd; an area that may hold more objects."""
+
+MATCHING_IOU = 0.5
+DEFAULT_THRESHOLD = 0.5
+SCORE_BINS = 400
+
+
+def match(boxes: Array, truth: Array) -> Array:
+    """For boxes in order of score: 1 if it finds an object, 0 if false, NaN if it cannot count.
+
+    These are COCO's rules: each object is found once, and a crowd excuses any box mostly in it.
+    """
+    overlaps = iou(boxes, truth[truth[:, 4] == EXACT])
+    excused = shared_area(boxes, truth[truth[:, 4] != EXACT]).max(1, initial=0)
+    outcomes = np.where(excused >= MATCHING_IOU * box_sides(boxes).prod(-1), np.nan, 0.0)
+    for index in np.flatnonzero(overlaps.max(1, initial=0) >= MATCHING_IOU):
+        if overlaps[index].max() >= MATCHING_IOU:
+            outcomes[index] = 1
+            overlaps[:, overlaps[index].argmax()] = 0
+    return outcomes
+
+
+class Objects(Task):
+    kind: Literal["objects"] = "objects"
+    smallest: PositiveFloat = 16
+    """The smallest objects to find: the root of the box's area, in pixels."""
+
+    headline = "ap"
+    higher_is_better = True
+
+    @property
+    def motion(self) -> Motion:
+        return "boxes"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (1, 5)
+
+    def encode(self, raw: Any) -> Array:
+        return np.asarray(raw, np.float32).reshape(-1, 5)
+
+    def _matched(self, estimate: Estimate, truth: Array) -> tuple[Array, Array]:
+        outcomes = match(estimate["boxes"], truth)
+        counted = ~np.isnan(outcomes)
+        return estimate["scores"][counted], outcomes[counted]
+
+    def evidence(self, estimate: Estimate, truth: Array) -> Array:
+        """Rows of score and outcome, with a score of 0 for each object that was missed."""
+        scores, outcomes = self._matched(estimate, truth)
+        missed = int((truth[:, 4] == EXACT).sum() - outcomes.sum())
+        return np.vstack([np.column_stack([scores, outcomes]), np.tile([0, 1], (missed, 1))])
+
+    def calibrate(self, groups: Sequence[Array]) -> Calibration:
+        """Choose the threshold with the best F1; of equals, the one nearest the default."""
+        if len(groups) < FEWEST_GROUPS:
+            return Calibration(groups=len(groups))
+        scores, outcomes = np.concatenate(groups).T
+        choices = sorted(np.arange(10, 96) / 100, key=lambda value: abs(value - DEFAULT_THRESHOLD))
+        f1 = [outcomes[scores >= t].sum() / ((scores >= t).sum() + outcomes.sum()) for t in choices]
+        return Calibration(groups=len(groups), threshold=float(choices[np.argmax(f1)]))
+
+    def to_answer(self, estimate: Estimate, calibration: Calibration) -> Answer:
+        kept = estimate["scores"] >= (calibration.threshold or DEFAULT_THRESHOLD)
+        return {"boxes": estimate["boxes"][kept], "scores": estimate["scores"][kept]}
+
+    def label_to_answer(self, truth: Array) -> Answer:
+        return {"boxes": truth[truth[:, 4] <= ROUGH, :4]}
+
+    def doubt(self, estimate: Estimate, calibration: Calibration) -> float:
+        """The number of mistakes to expect if scores are probabilities."""
+        return float(np.minimum(estimate["scores"], 1 - estimate["scores"]).sum())
+
+    def tally(self, estimate: Estimate, truth: Array, calibration: Calibration) -> Tally:
+        scores, outcomes = self._matched(estimate, truth)
+        kept = scores >= (calibration.threshold or DEFAULT_THRESHOLD)
+        actual, right = (truth[:, 4] == EXACT).sum(), outcomes[kept].sum()
+        # Bins are even in log-odds, since scores crowd near 1.
+        odds = np.log(scores.clip(1e-9) / (1 - scores).clip(1e-9))
+        ranks = np.interp(-odds, (-12, 4), (0, SCORE_BINS - 1)).astype(int)
+        tenths = np.minimum(scores * 10, 9).astype(int)
+        return {
+            "count": not (truth[:, 4] == UNLABELLED).any(),
+            "error": actual + kept.sum() - 2 * right,
+            "doubt": self.doubt(estimate, calibration),
+            "actual": actual,
+            "chosen": kept.sum(),
+            "right": right,
+            "ranked": np.bincount(ranks, minlength=SCORE_BINS),
+            "ranked_right": np.bincount(ranks, outcomes, SCORE_BINS),
+            "bin_count": np.bincount(tenths, minlength=10),
+            "bin_promised": np.bincount(tenths, scores, 10),
+            "bin_held": np.bincount(tenths, outcomes, 10),
+        }
+
+    def metrics(self, tally: Tally, total: Total) -> dict[str, Array]:
+        actual, right = total(tally["actual"]), total(tally["right"])
+        found = total(tally["ranked_right"]).cumsum(-1)
+        precision = found / np.maximum(total(tally["ranked"]).cumsum(-1), 1)
+        reached = found[..., None] >= actual[:, None, None] * np.linspace(0, 1, 101)
+        return {
+            "ap": (precision[..., None] * reached).max(1).mean(-1),
+            "precision": right / total(tally["chosen"]),
+            "recall": right / actual,
+        }
+
+    def metrics_note(self) -> str:
+        return "AP is COCO's at IoU 0.5, over images in which every object is labelled."
+
+    def draw(self, canvas: Canvas, name: str, answer: Answer) -> None:
+        for box in answer["boxes"]:
+            canvas.box(box)

@@ -1,0 +1,1 @@
+"""The networks: trunks, the neck, and one head for each kind of task."""

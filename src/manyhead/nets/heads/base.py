@@ -1,0 +1,115 @@
+"""What every head provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from manyhead.inference.manifest import Stage
+from manyhead.kinds import Task
+
+Kind = TypeVar("Kind", bound=Task)
+
+
+@dataclass
+class Terms:
+    """The parts of a loss, each shaped (batch, tasks, ...).
+
+    The negative log-likelihood of an element is `exp(-log_scale) * error + power * log_scale`.
+    """
+
+    error: Tensor
+    """Positive, and zero where there is no label."""
+    count: Tensor
+    """Labels that each element stands for."""
+    log_scale: Tensor | None = None
+    extra: Tensor | None = None
+    """A further loss that is no part of the likelihood."""
+
+
+class Head(nn.Module, ABC, Generic[Kind]):
+    """Serves all tasks of one shape at once, so that forty attributes cost about as much as one.
+
+    Every parameter and buffer has the tasks along its first axis.
+    """
+
+    stride: ClassVar[int | None] = None
+    """Of the shared map that it wants to read; None for the shared vector."""
+    subpixels: ClassVar[int] = 1
+    """Outputs along each side of a cell of that map."""
+    answers_noise: ClassVar[bool] = True
+    """Whether `log_scale` must be learned under any balancing, since answers use it."""
+    power = 0.5
+
+    def __init__(self, tasks: dict[str, Kind], features: int, stage: Stage) -> None:
+        super().__init__()
+        self.names, self.task, self.stage = list(tasks), next(iter(tasks.values())), stage
+        rows = self.outputs * self.subpixels**2
+        self.weight = nn.Parameter(torch.randn(len(tasks), rows, features) * 0.1 / features**0.5)
+        self.bias = nn.Parameter(torch.zeros(len(tasks), rows))
+
+    @classmethod
+    @abstractmethod
+    def signature(cls, task: Kind) -> Hashable:
+        """Tasks with equal signatures share a head."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    @property
+    def linear_outputs(self) -> list[str]:
+        """Names of the leading outputs that are answers, linear in the shared vector."""
+        return []
+
+    def adapt(self, targets: Tensor) -> None:
+        """Start from the labels' own mean and spread."""
+
+    def forward(self, shared: Tensor, keep: Tensor | None = None) -> Tensor:
+        """Raw outputs, (batch, samples, tasks, outputs[, height, width]).
+
+        `keep` is (samples, features). Dropping a feature equals dropping its weights, so all
+        samples come from a single product with the shared feature.
+        """
+        weight = self.weight[None] if keep is None else self.weight * keep[:, None, None]
+        samples, weight = len(weight), weight.flatten(0, 2)
+        bias = self.bias.flatten().repeat(samples)
+        raw = functional.linear(shared.movedim(1, -1), weight, bias)
+        if self.stride is not None:
+            cells = raw.unflatten(-1, (-1, self.subpixels, self.subpixels))
+            raw = cells.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3).contiguous()
+        return raw.unflatten(1, (samples, len(self.names), self.outputs))
+
+    @abstractmethod
+    def terms(self, raw: Tensor, targets: Tensor) -> Terms:
+        """From one sample's outputs and (batch, tasks, ...) labels that are NaN where missing."""
+
+    def misses(self, raw: Tensor, targets: Tensor, terms: Terms) -> Tensor:
+        """The error as the task's metric counts it, which chooses the checkpoint."""
+        return terms.error
+
+    @abstractmethod
+    def decode(self, raw: Tensor) -> dict[str, Tensor]:
+        """The estimate, (batch, tasks, ...), from all samples."""
+
+
+def moments(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and variance over the dropout samples, dividing by their number."""
+    mean = values.mean(1)
+    return mean, (values - mean[:, None]).square().mean(1)
+
+
+def floored(log_scale: Tensor, floor: float) -> Tensor:
+    """Without a floor, the likelihood grows without bound where the error reaches zero."""
+    return (log_scale.clamp(max=15).exp() + floor).log()
+
+
+def cell_centres(raw: Tensor, width: int, height: int) -> tuple[Tensor, Tensor]:
+    """The x of each column and the y of each row of a map that covers the input."""
+    rows, columns = raw.shape[-2:]
+    x = (torch.arange(columns, device=raw.device) + 0.5) * (width / columns)
+    return x, (torch.arange(rows, device=raw.device) + 0.5) * (height / rows)

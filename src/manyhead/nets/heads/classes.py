@@ -1,0 +1,72 @@
+"""Heads for categories and masks."""
+
+from collections.abc import Hashable
+
+import torch
+from torch import Tensor
+
+from manyhead.kinds.classes import Classes
+from manyhead.nets.heads.base import Head, Terms, floored, moments
+
+VARIANCE_FLOOR = 0.05  # as in Bragman et al.'s code
+
+
+class CategoryHead(Head[Classes]):
+    """Logits, then the variance that weighs the loss. Two classes share one logit."""
+
+    answers_noise = False
+
+    @classmethod
+    def signature(cls, task: Classes) -> Hashable:
+        return len(task.classes)
+
+    @property
+    def binary(self) -> bool:
+        return len(self.task.classes) == 2
+
+    @property
+    def outputs(self) -> int:
+        return 2 if self.binary else len(self.task.classes) + 1
+
+    @property
+    def linear_outputs(self) -> list[str]:
+        return [""] if self.binary else [str(index + 1) for index in range(self.outputs - 1)]
+
+    def adapt(self, targets: Tensor) -> None:
+        """Rare classes start as rare, so that no steps are spent on learning that."""
+        for bias, labels in zip(self.bias, targets.transpose(0, 1), strict=True):
+            known = labels[~labels.isnan()].long()
+            prior = (torch.bincount(known, minlength=len(self.task.classes)) + 1).log()
+            logits = prior[1:] - prior[0] if self.binary else prior - prior.mean()
+            bias.view(self.outputs, -1)[:-1] = logits[:, None]
+
+    def _logits(self, raw: Tensor, axis: int) -> Tensor:
+        logits = raw.narrow(axis, 0, self.outputs - 1)
+        return torch.cat([torch.zeros_like(logits), logits], axis) if self.binary else logits
+
+    def terms(self, raw: Tensor, targets: Tensor) -> Terms:
+        known = ~targets.isnan()
+        chosen = self._logits(raw, 2).log_softmax(2).gather(2, targets.nan_to_num().long())
+        return Terms(-chosen * known, known, floored(raw[:, :, -1:], VARIANCE_FLOOR))
+
+    def misses(self, raw: Tensor, targets: Tensor, terms: Terms) -> Tensor:
+        return (self._logits(raw, 2).argmax(2, keepdim=True) != targets) * terms.count
+
+    def decode(self, raw: Tensor) -> dict[str, Tensor]:
+        """The label's variance, 1 - sum(p^2), splits exactly into the two uncertainties."""
+        powers = self._logits(raw, 3)
+        powers = (powers - powers.amax(3, keepdim=True)).exp()  # softmax would transpose a map
+        probabilities, variances = moments(powers / powers.sum(3, keepdim=True))
+        parameter = variances.sum(2, keepdim=True)
+        intrinsic = (1 - probabilities.square().sum(2, keepdim=True) - parameter).clamp(min=0)
+        estimate = {"probabilities": probabilities, "intrinsic": intrinsic, "parameter": parameter}
+        return {key: value.movedim(2, -1) for key, value in estimate.items()}
+
+
+class MaskHead(CategoryHead):
+    stride = 2
+    subpixels = 2
+
+    @property
+    def linear_outputs(self) -> list[str]:
+        return []

@@ -1,0 +1,125 @@
+"""Heads for landmarks. The noise is a round Laplace distribution: p ~ exp(-distance / scale)."""
+
+from abc import abstractmethod
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from manyhead.kinds import Points
+from manyhead.nets.heads.base import Head, Terms, cell_centres, floored, moments
+
+UNITS_PER_SIDE = 16  # makes a trained model's error about as large as a cross-entropy
+SCALE_FLOOR = 0.005
+HEATMAP_WEIGHT = 0.2
+
+
+class Located(NamedTuple):
+    xy: Tensor
+    log_scale: Tensor
+    visible: Tensor
+
+
+class PointsHead(Head[Points]):
+    power = 2.0
+
+    @classmethod
+    def signature(cls, task: Points) -> Hashable:
+        return task.names, task.visibility
+
+    @property
+    def unit(self) -> float:
+        return max(self.stage.size) / UNITS_PER_SIDE
+
+    @abstractmethod
+    def locate(self, raw: Tensor) -> Located:
+        """Positions in the input's pixels; scales in units."""
+
+    def terms(self, raw: Tensor, targets: Tensor) -> Terms:
+        located = self.locate(raw)
+        known, seen = ~targets[..., 0].isnan(), targets[..., 2]
+        offsets = (located.xy - targets[..., :2].nan_to_num()) / self.unit
+        distances = (offsets.square().sum(-1) + 1e-6).sqrt() * known
+        terms = Terms(distances, known, floored(located.log_scale, SCALE_FLOOR))
+        if self.task.visibility:
+            terms.extra = ~seen.isnan() * functional.binary_cross_entropy_with_logits(
+                located.visible, seen.nan_to_num(), reduction="none"
+            )
+        return terms
+
+    def decode(self, raw: Tensor) -> dict[str, Tensor]:
+        located = self.locate(raw)
+        xy, parameter = moments(located.xy)
+        scales = floored(located.log_scale, SCALE_FLOOR).exp() * self.unit
+        return {
+            "xy": xy,
+            "intrinsic": 6 * scales.square().mean(1),  # the mean squared distance
+            "parameter": parameter.sum(-1),
+            "visible": located.visible.sigmoid().mean(1),
+        }
+
+
+class LinearPointsHead(PointsHead):
+    """TCDCN's head: every coordinate is linear in the shared vector."""
+
+    @property
+    def outputs(self) -> int:
+        return 4 * len(self.task.names)
+
+    @property
+    def linear_outputs(self) -> list[str]:
+        return [f"{name} {axis}" for name in self.task.names for axis in "xy"]
+
+    def adapt(self, targets: Tensor) -> None:
+        mean_shape = targets[..., :2].nanmean(0).nan_to_num().flatten(1)
+        self.bias[:, : mean_shape.shape[1]] = mean_shape / self.unit
+
+    def locate(self, raw: Tensor) -> Located:
+        count = len(self.task.names)
+        xy, log_scale, visible = raw.split([2 * count, count, count], -1)
+        return Located(xy.unflatten(-1, (count, 2)) * self.unit, log_scale, visible)
+
+
+class HeatmapHead(PointsHead):
+    """Every cell votes for a position, and a softmax over the cells weighs the votes.
+
+    Unlike a peak, the mean vote is finer than a cell and may lie outside the image.
+    """
+
+    stride = 8
+
+    @property
+    def outputs(self) -> int:
+        return 5 * len(self.task.names)
+
+    def _maps(self, raw: Tensor) -> tuple[Tensor, ...]:
+        return raw.flatten(-2).chunk(5, -2)
+
+    def _cells(self, raw: Tensor) -> tuple[Tensor, Tensor]:
+        x, y = cell_centres(raw, *self.stage.size)
+        return x.repeat(len(y)), y[:, None].expand(-1, len(x)).flatten()
+
+    def locate(self, raw: Tensor) -> Located:
+        heat, right, down, log_scale, visible = self._maps(raw)
+        weights, (x, y) = heat.softmax(-1), self._cells(raw)
+        votes = torch.stack([x + right * self.unit, y + down * self.unit], -2)
+        xy = (votes * weights[..., None, :]).sum(-1)
+        # Votes that disagree are the best sign of a large error.
+        discord = ((votes - xy[..., None]).square().sum(-2) * weights).sum(-1).detach()
+        log_discord = (discord / self.unit**2 + 0.05).log() / 2
+        return Located(xy, (log_scale * weights).sum(-1) + log_discord, (visible * weights).sum(-1))
+
+    def terms(self, raw: Tensor, targets: Tensor) -> Terms:
+        """Also pulls the weight to the cells around the label, and their votes onto it."""
+        terms = super().terms(raw, targets)
+        heat, right, down, _, _ = self._maps(raw)
+        x, y = self._cells(raw)
+        dx, dy = targets[..., :1].nan_to_num() - x, targets[..., 1:2].nan_to_num() - y
+        cell = self.stage.size[0] / raw.shape[-1]
+        near = (-(dx.square() + dy.square()) / cell**2).softmax(-1)
+        astray = (right - dx / self.unit).abs() + (down - dy / self.unit).abs()
+        pull = (near * (astray - heat.log_softmax(-1))).sum(-1) * terms.count * HEATMAP_WEIGHT
+        terms.extra = pull if terms.extra is None else terms.extra + pull
+        return terms

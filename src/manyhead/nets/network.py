@@ -1,0 +1,112 @@
+"""One stage's network: a trunk, a neck if any head needs it, and the heads."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import product
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from manyhead.errors import InputError
+from manyhead.geometry import Size
+from manyhead.inference.manifest import Stage
+from manyhead.kinds import Task
+from manyhead.nets.heads import Head, head_for
+from manyhead.nets.neck import Neck
+from manyhead.nets.trunks import build_trunk
+
+
+class Network(nn.Module):
+    def __init__(self, stage: Stage, tasks: Mapping[str, Task], channels: int) -> None:
+        super().__init__()
+        self.stage = stage
+        self.trunk = build_trunk(stage.trunk, channels, stage.size)
+        groups: dict[Any, dict[str, Task]] = defaultdict(dict)
+        for name in stage.tasks:
+            kind = head_for(tasks[name], stage)
+            groups[kind, kind.signature(tasks[name])][name] = tasks[name]
+        with torch.no_grad():
+            try:
+                *maps, vector = self.trunk.eval().features(
+                    torch.zeros(1, channels, *stage.size[::-1])
+                )
+            except (RuntimeError, AssertionError) as error:
+                cause = f"{stage.trunk.name} cannot take {stage.size}: {error}"
+                raise InputError(f"input.size: {cause}") from None
+            self.neck: Neck | None = None
+            self.map_size = (0, 0)
+            if strides := [kind.stride for kind, _ in groups if kind.stride]:
+                if not maps:
+                    raise InputError(
+                        f"trunk: {stage.trunk.name} gives no maps, which per-pixel tasks, objects "
+                        "and points need unless their head is 'linear'"
+                    )
+                widths = [one.shape[1] for one in maps]
+                self.neck = Neck(widths, self.trunk.strides, min(strides), stage.trunk.neck)
+                self.map_size = tuple(self.neck.eval()(maps).shape[:1:-1])
+        self.widths = {"vector": vector.shape[1], "map": stage.trunk.neck}
+        self._heads = nn.ModuleList(
+            kind(group, self.widths["map" if kind.stride else "vector"], stage)
+            for (kind, _), group in groups.items()
+        )
+        self.tasks = {name: tasks[name] for head in self.heads for name in head.names}
+
+    @property
+    def heads(self) -> list[Head[Any]]:
+        return [head for head in self._heads if isinstance(head, Head)]
+
+    def label_size(self, head: Head[Any]) -> Size:
+        """The resolution at which a per-pixel head answers."""
+        return self.map_size[0] * head.subpixels, self.map_size[1] * head.subpixels
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen layers keep their statistics too."""
+        super().train(mode)
+        for module in self.trunk.modules():
+            weights = list(module.parameters())
+            if weights and not any(weight.requires_grad for weight in weights):
+                module.eval()
+        return self
+
+    def front(self, pixels: Tensor) -> list[Tensor]:
+        """What the frozen layers give, less any maps that nothing reads."""
+        front = self.trunk.front(pixels)
+        return front[-1:] if self.trunk.frozen and self.neck is None else front
+
+    def forward(
+        self, front: list[Tensor], keep: Mapping[str, Tensor] | None = None
+    ) -> list[Tensor]:
+        """Each head's raw outputs. `keep` holds dropout samples for each shared feature."""
+        *maps, vector = self.trunk.back(front)
+        shared = (
+            {"vector": vector} if self.neck is None else {"vector": vector, "map": self.neck(maps)}
+        )
+        # bf16 has too few digits for coordinates.
+        with torch.autocast(vector.device.type, enabled=False):
+            shared = {key: self._dropped(feature).float() for key, feature in shared.items()}
+            reads = ["map" if head.stride else "vector" for head in self.heads]
+            return [
+                head(shared[key], keep.get(key) if keep else None)
+                for head, key in zip(self.heads, reads, strict=True)
+            ]
+
+    def _dropped(self, feature: Tensor) -> Tensor:
+        drop = functional.dropout if feature.dim() == 2 else functional.dropout2d
+        return drop(feature, self.stage.trunk.dropout) if self.training else feature
+
+    def inherit(self, other: "Network") -> None:
+        """Copy the shared layers that fit, and the head of each task whose labels are the same."""
+        own = self.state_dict()
+        for key, value in other.state_dict().items():
+            if not key.startswith("_heads") and key in own and own[key].shape == value.shape:
+                own[key].copy_(value)
+        self.trunk.pretrained = True
+        for head, old in product(self.heads, other.heads):
+            if type(old) is not type(head) or old.weight.shape[1:] != head.weight.shape[1:]:
+                continue
+            for name in set(head.names) & set(old.names):
+                if self.tasks[name].meaning == other.tasks[name].meaning:
+                    for key, value in head.state_dict().items():
+                        value[head.names.index(name)] = old.state_dict()[key][old.names.index(name)]

@@ -1,0 +1,61 @@
+"""Small trunks of plain 3x3 convolutions, which need no download and quantise well."""
+
+import math
+
+from torch import Tensor, nn
+
+from manyhead import recipe
+from manyhead.geometry import Size
+from manyhead.nets.blocks import convolution, dense, widened
+from manyhead.nets.trunks.base import Trunk
+
+
+class Small(Trunk):
+    first_stride = 2
+    widths = (32, 48, 80, 128, 160)
+    extra_layers = (0, 1, 1, 2, 1)
+
+    def __init__(self, settings: recipe.Trunk, channels: int, size: Size) -> None:
+        super().__init__()
+        down_to_four_cells = int(math.log2(min(size) / self.first_stride)) - 1
+        count = settings.layers or max(2, down_to_four_cells)
+        widths = [widened(width, settings.width) for width in self.widths[:count]]
+        self.strides = [self.first_stride * 2**index for index in range(len(widths))]
+        self.stages = nn.ModuleList([self.stem(channels, widths[0])])
+        for inputs, width, extra in zip(widths, widths[1:], self.extra_layers[1:], strict=False):
+            rest = (convolution(width, width) for _ in range(extra))
+            self.stages.append(nn.Sequential(convolution(inputs, width, stride=2), *rest))
+        self.flatten = settings.pooling == "flatten"
+        cells = math.prod(math.ceil(side / self.strides[-1]) for side in size)
+        self.vector = dense(widths[-1] * (cells if self.flatten else 1), 256)
+
+    def stem(self, channels: int, width: int) -> nn.Module:
+        return convolution(channels, width, stride=2)
+
+    def features(self, pixels: Tensor) -> list[Tensor]:
+        maps = []
+        for stage in self.stages:
+            maps.append(pixels := stage(pixels))
+        return [*maps, self.vector(pixels.flatten(1) if self.flatten else pixels.mean((2, 3)))]
+
+
+class Swift(Small):
+    """Starts at stride 4, from blocks of 4x4 pixels. It is made for whole photos."""
+
+    first_stride = 4
+    widths = (32, 48, 64, 96, 128)
+    extra_layers = (0, 1, 2, 2, 1)
+
+    def stem(self, channels: int, width: int) -> nn.Module:
+        mixing = nn.Conv2d(16 * channels, width, 1, bias=False)
+        return nn.Sequential(_Blocks(), mixing, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+
+
+class _Blocks(nn.Module):
+    """Each 4x4 block as channels: a convolution over 3 channels is slow, over 48 it is not."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        batch, channels, height, width = pixels.shape
+        rows = pixels.permute(0, 2, 3, 1).reshape(-1, 4, width // 4, 4 * channels)
+        blocks = rows.transpose(1, 2).reshape(batch, height // 4, width // 4, 16 * channels)
+        return blocks.permute(0, 3, 1, 2)

@@ -1,0 +1,35 @@
+"""Samples drawn with their labels and, if there is a model, its answers."""
+
+import numpy as np
+from PIL import Image
+
+from manyhead.canvas import ANSWER_COLOUR, LABEL_COLOUR, Canvas
+from manyhead.data.dataset import Dataset
+from manyhead.data.scenes import Scene
+from manyhead.evaluation.pairing import boxes_to_give
+from manyhead.inference.model import Model
+from manyhead.kinds import Objects
+
+SIDE = 208
+
+
+def draw_scene(
+    dataset: Dataset, scene: Scene, model: Model | None = None, only: str | None = None
+) -> Image.Image:
+    plane = len(scene.picture.planes) // 2
+    canvas = Canvas(scene.picture.planes[plane], SIDE)
+    canvas.colour, canvas.prefix = LABEL_COLOUR, "true " if model else ""
+    boxes = Objects()
+    boxes.draw(canvas, "", boxes.label_to_answer(scene.objects))
+    for truths in scene.truths:
+        for name, truth in truths.items():
+            if only in (None, name):
+                task = dataset.tasks[name]
+                label = np.asarray(truth[plane] if task.dense else truth)
+                task.draw(canvas, name, task.label_to_answer(label))
+    if model:
+        canvas.colour, canvas.prefix = ANSWER_COLOUR, ""
+        result = model.answer(scene.picture, boxes_to_give(model, scene))
+        result.tasks = {name: task for name, task in result.tasks.items() if only in (None, name)}
+        result.draw_on(canvas, plane)
+    return canvas.finish(most_captions=6)

@@ -1,0 +1,114 @@
+"""The report in a model folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyhead.console import note
+from manyhead.data.dataset import Dataset
+from manyhead.evaluation.scores import Scores
+from manyhead.evaluation.summary import summarise
+from manyhead.evaluation.wording import figure_text
+from manyhead.inference.model import Model
+from manyhead.report.examples import draw_scene
+from manyhead.report.history import History
+from manyhead.report.page import Charts, picture_address, write_page
+
+MOST_TASKS_DRAWN = 8
+MOST_CORRELATED = 48
+
+
+def write_report(
+    model: Model,
+    title: str,
+    dataset: Dataset,
+    histories: Mapping[str, History],
+    scores: Mapping[str, Scores],
+    part: str,
+) -> None:
+    tasks = {name: summarise(model, name, found) for name, found in scores.items()}
+    drawn = sorted(tasks, key=lambda name: model.tasks[name].role != "main")[:MOST_TASKS_DRAWN]
+    for name, task in tasks.items():
+        value = figure_text(task["metrics"][task["headline"]]["value"])
+        note(f"{name}: {task['headline']} {value} on the {part} data")
+        task["charts"] = _uncertainty_charts(scores[name]) if name in drawn else []
+        task["examples"] = _examples(model, dataset, name, scores[name]) if name in drawn else {}
+    write_page(
+        model.folder / "report.html",
+        "training.html",
+        title=title,
+        part=part,
+        tasks=tasks,
+        manifest=model.manifest,
+        cuts={name: len(samples) for name, samples in dataset.cuts.items()},
+        minutes=sum(history.seconds for history in histories.values()) / 60,
+        megabytes=sum(file.stat().st_size for file in model.folder.glob("*.onnx")) / 1e6,
+        stages={name: _training_charts(history) for name, history in histories.items()},
+        recipe=(model.folder / "recipe.toml").read_text("utf-8"),
+    )
+
+
+def _training_charts(history: History) -> Charts:
+    charts = Charts()
+    training, validation = np.array(history.training), np.array(history.validation)
+    for column, name in enumerate(history.tasks[:MOST_TASKS_DRAWN]):
+        with charts.new(name, "epoch", "error") as axes:
+            axes.plot(history.epochs, training[:, column], label="training, augmented")
+            axes.plot(history.epochs, validation[:, column], label="validation")
+            axes.axvline(history.epochs[history.chosen], color="#aab1bb", ls=":", label="kept")
+            axes.set_ylim(bottom=0)
+            axes.legend()
+    if len(history.tasks) > 1:
+        with charts.new("Task weights", "epoch") as axes:
+            lines = axes.plot(history.epochs, history.weights)
+            axes.set_ylim(0, 1.1 * np.max(history.weights))
+            axes.legend(lines[:MOST_TASKS_DRAWN], history.tasks[:MOST_TASKS_DRAWN])
+    if names := history.outputs[-MOST_CORRELATED:]:
+        side = 2.5 + 0.13 * len(names)
+        with charts.new("Learned correlation", size=(side + 0.8, side)) as axes:
+            matrix = np.array(history.correlation)[-len(names) :, -len(names) :]
+            np.fill_diagonal(matrix, np.nan)
+            reach = np.nanmax(np.abs(matrix), initial=0.01)
+            axes.figure.colorbar(axes.imshow(matrix, "RdBu_r", vmin=-reach, vmax=reach), shrink=0.7)
+            axes.set_xticks(range(len(names)), names, rotation=90)
+            axes.set_yticks(range(len(names)), names)
+    return charts
+
+
+def _uncertainty_charts(scores: Scores) -> Charts:
+    charts = Charts()
+    if len(reliability := scores.reliability()):
+        with charts.new("Calibration", "promised", "held") as axes:
+            promised, held, counts = reliability.T
+            axes.plot(
+                [min(promised.min(), 0.5), 1], [min(promised.min(), 0.5), 1], ":", c="#aab1bb"
+            )
+            axes.scatter(promised, held, 8 + 50 * counts / counts.max())
+    _, doubts, errors = scores.per_sample()
+    with charts.new("Error against uncertainty", "predicted uncertainty", "mean error") as axes:
+        bins = np.array_split(np.argsort(doubts), max(1, min(8, len(doubts) // 3)))
+        bins = [rows for rows in bins if len(rows)]
+        axes.plot([doubts[b].mean() for b in bins], [errors[b].mean() for b in bins], "o-", ms=4)
+        axes.set_ylim(bottom=0)
+    with charts.new("Risk and coverage", "share of answers kept", "their mean error") as axes:
+        axes.plot(*scores.risks()[:, 1:].T)
+        axes.set_ylim(bottom=0)
+    return charts
+
+
+def _examples(model: Model, dataset: Dataset, name: str, scores: Scores) -> dict[str, list[Any]]:
+    rows, doubts, errors = scores.per_sample()
+    # Among equal errors, the sure ones are the best of the right and the worst of the wrong.
+    best, worst = np.lexsort((doubts, errors)), np.lexsort((doubts, -errors))
+    count = 2 if scores.task.dense else 5
+    examples: dict[str, list[Any]] = {"Best": [], "Worst": []}
+    everything = [sample for cut in ("val", "test") for sample in dataset.cuts[cut]]
+    for drawn, order in zip(examples.values(), (best, worst), strict=True):
+        for index in order[:count]:
+            image = scores.samples[rows[index]].image
+            for scene in dataset.scenes([sample for sample in everything if sample.image == image]):
+                address = picture_address(draw_scene(dataset, scene, model, name))
+                drawn.append((Path(image).name, errors[index], address))
+    return examples

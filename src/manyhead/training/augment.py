@@ -1,0 +1,146 @@
+"""Augmentation of whole batches. Labels move as their kind declares."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from manyhead import geometry
+from manyhead.geometry import Array, Size
+from manyhead.kinds import Task
+from manyhead.recipe import Augment
+
+
+@dataclass
+class Changes:
+    """The random choices for a batch, one row a sample."""
+
+    regions: Array
+    altered: Array
+    """False where the sample is at most shifted."""
+    gain: Array
+    bias: Array
+    saturation: Array
+    blur: Array
+    erased: Array
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def draw_changes(
+    regions: Array,
+    anchors: Array,
+    size: Size,
+    settings: Augment,
+    altered: Array,
+    rng: np.random.Generator,
+) -> Changes:
+    count = len(regions)
+
+    def spread(strength: float, *shape: int) -> Array:
+        return np.asarray((rng.uniform(-strength, strength, (count, *shape)).T * altered).T)
+
+    def chance(share: float) -> Array:
+        return np.asarray((rng.random(count) < share) & altered)
+
+    zoom = np.exp(rng.uniform(*np.log(settings.zoom), count) * altered)[:, None]
+    steps = np.linalg.norm(regions[..., :2], axis=-1) / zoom
+    centres = anchors + (regions @ (*np.divide(size, 2), 1) - anchors) / zoom
+    centres += rng.uniform(-settings.shift, settings.shift, (count, 2)) * steps * size
+    angles = np.radians(spread(settings.rotate / 2) + spread(settings.rotate / 2))
+    gain = np.exp(spread(1.5 * settings.light, 1) + spread(settings.colour / 3, 3))
+    patch = rng.uniform(0.15, 0.45, (count, 2)) * chance(settings.erase)[:, None]
+    return Changes(
+        regions=geometry.region(centres, steps, size, angles, chance(0.5 * settings.mirror)),
+        altered=altered,
+        gain=gain,
+        bias=spread(settings.light / 3, 1) - (gain.mean(1, keepdims=True) - 1) * 0.2,
+        saturation=(1 + spread(2 * settings.colour)).clip(0),
+        blur=rng.integers(2, 5, count) * chance(settings.blur),
+        erased=(geometry.boxes_at(rng.random((count, 2)), patch).clip(0, 1) * (size * 2)).astype(
+            int
+        ),
+    )
+
+
+def resample(windows: Tensor, regions: Array, size: Size, mode: str = "bilinear") -> Tensor:
+    """`geometry.warp` for a (batch, height, width, channels) tensor, giving channels first."""
+    if windows.dtype == torch.uint8 and windows.is_cpu:  # there, OpenCV is ten times faster
+        crops = [geometry.warp(*pair, size) for pair in zip(windows.numpy(), regions, strict=True)]
+        return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2).float()
+    normalised = regions * (2 / np.array(windows.shape[2:0:-1]))[:, None] - (0, 0, 1)
+    matrices = torch.as_tensor(normalised, dtype=torch.float32, device=windows.device)
+    x, y = (torch.arange(side, device=windows.device) + 0.5 for side in size)
+    along = matrices[:, None, :, 0] * x[:, None] + matrices[:, None, :, 2]
+    grid = along[:, None] + (matrices[:, None, :, 1] * y[:, None])[:, :, None]
+    planes = windows.permute(0, 3, 1, 2).float()
+    return functional.grid_sample(planes, grid, mode, align_corners=False)
+
+
+def relight(pixels: Tensor, changes: Changes, scale: float) -> Tensor:
+    """Scales pixels to about 0 to 1, and changes their light, sharpness and wholeness."""
+
+    def per_sample(values: Array) -> Tensor:
+        return pixels.new_tensor(values).view(len(pixels), -1, 1, 1)
+
+    photo = scale != 1
+    if photo and (changes.saturation != 1).any():
+        pixels = pixels.mean(1, keepdim=True).lerp(pixels, per_sample(changes.saturation))
+    gain = changes.gain if photo else changes.gain.mean(1)
+    pixels = pixels.mul_(per_sample(gain * scale))
+    if photo:  # other images have a fixed background
+        pixels = pixels.add_(per_sample(changes.bias)).clamp_(0, 1)
+    for factor in np.unique(changes.blur[changes.blur > 0]).tolist():
+        chosen = np.flatnonzero(changes.blur == factor).tolist()
+        coarse = functional.avg_pool2d(pixels[chosen], factor)
+        pixels[chosen] = functional.interpolate(coarse, pixels.shape[2:], mode="bilinear")
+    for index in np.flatnonzero(geometry.box_sides(changes.erased).all(1)).tolist():
+        x0, y0, x1, y1 = changes.erased[index].tolist()
+        pixels[index, :, y0:y1, x0:x1] = pixels[index, :, :1, :1].clone()
+    return pixels
+
+
+def move_label(task: Task, labels: Array, changes: Changes, size: Size) -> Array:
+    """Labels that are not per-pixel, in the coordinates of their crops."""
+    mirrored, order = geometry.determinant(changes.regions) < 0, task.mirror_order
+    if task.motion == "boxes":
+        return _move_boxes(labels, changes.regions, size)
+    if task.motion == "points":
+        labels[..., :2] = geometry.apply(geometry.invert(changes.regions), labels[..., :2])
+        if order is not None:
+            labels[mirrored] = labels[mirrored][:, order]
+    elif order is not None:
+        swapped = mirrored & ~np.isnan(labels[:, 0])
+        labels[swapped] = order[labels[swapped].astype(int)]
+    if not task.survives_augmentation:
+        labels[changes.altered] = np.nan
+    return labels
+
+
+def _move_boxes(labels: Array, regions: Array, size: Size) -> Array:
+    visible = []
+    for rows, back in zip(labels, geometry.invert(regions), strict=True):
+        boxes = geometry.apply_to_boxes(back, rows)
+        inside = ((boxes[:, :2] < size) & (boxes[:, 2:] > 0)).all(1)
+        visible.append(np.column_stack([boxes, rows[:, 4]])[inside])
+    padded = np.full((len(visible), max(1, *map(len, visible)), 5), np.nan, np.float32)
+    for target, rows in zip(padded, visible, strict=True):
+        target[: len(rows)] = rows
+    return padded
+
+
+def move_planes(task: Task, windows: Tensor, regions: Array, size: Size) -> Tensor:
+    """Per-pixel labels, cut as their images are."""
+    planes = resample(windows, regions, size, "nearest" if task.motion == "nearest" else "bilinear")
+    if task.motion == "vectors":
+        turns = regions[..., :2] / np.linalg.norm(regions[..., :2], axis=-1, keepdims=True)
+        planes[:, :2] = torch.einsum("bji,bjhw->bihw", planes.new_tensor(turns), planes[:, :2])
+    elif (order := task.mirror_order) is not None:
+        mirrored = planes.new_tensor(geometry.determinant(regions))[:, None, None, None] < 0
+        swapped = planes.new_tensor(order)[planes.nan_to_num().long()]
+        planes = torch.where(mirrored & ~planes.isnan(), swapped, planes)
+    return planes

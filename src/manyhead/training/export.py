@@ -1,0 +1,93 @@
+"""Writing a network as an ONNX graph, and checking the graph against it."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from manyhead.geometry import Array
+from manyhead.inference.finding import ALIGNMENT
+from manyhead.inference.graph import PIXELS, Graph
+from manyhead.nets.network import Network
+
+TOLERANCE = 0.01
+
+
+class Deployed(nn.Module):
+    """Pixels as they are cut from the image in; each answered task's estimate out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        read = {"map" if head.stride else "vector" for head in network.heads if self._wanted(head)}
+        self.sampled = sorted(read) if network.stage.trunk.dropout else []
+
+    def _wanted(self, head: Any) -> bool:
+        return any(self.network.tasks[name].answer for name in head.names)
+
+    def estimates(self, pixels: Tensor, *masks: Tensor) -> Iterator[tuple[str, str, Tensor]]:
+        scaled = pixels.float() * (1 / 255) if pixels.dtype == torch.uint8 else pixels
+        front = self.network.front(scaled.permute(0, 3, 1, 2))
+        outputs = self.network(front, dict(zip(self.sampled, masks, strict=True)))
+        for head, raw in zip(self.network.heads, outputs, strict=True):
+            for key, values in head.decode(raw).items():
+                for index, name in enumerate(head.names):
+                    if self.network.tasks[name].answer:
+                        yield name, key, values[:, index]
+
+    def forward(self, pixels: Tensor, masks: list[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(values for _, _, values in self.estimates(pixels, *masks))
+
+
+def export(network: Network, pixels: Array, samples: int, path: Path) -> None:
+    """`pixels` are a few real crops, (count, height, width, channels)."""
+    stage = network.stage
+    deployed = Deployed(network).to("cpu", memory_format=torch.contiguous_format).eval()
+    example = torch.from_numpy(pixels[[0, -1]])
+    masks = [torch.ones(samples, network.widths[key]) for key in deployed.sampled]
+    with torch.no_grad():
+        names = [
+            f"{stage.tasks.index(n)}.{key}" for n, key, _ in deployed.estimates(example, *masks)
+        ]
+    axes: dict[int, Any] = {0: torch.export.Dim.DYNAMIC}
+    if stage.view == "pyramid":
+        axes |= {axis: ALIGNMENT * torch.export.Dim(f"side{axis}", min=2) for axis in (1, 2)}
+        pixels = pixels[:, : -2 * ALIGNMENT]  # check it on another shape than it was traced on
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            deployed,
+            (example, masks),
+            input_names=[PIXELS, *deployed.sampled],
+            output_names=names,
+            dynamic_shapes=(axes, [None] * len(masks)),
+            verbose=False,
+        )
+    assert program is not None
+    _forget_origins(program.model)
+    program.save(path, external_data=False)
+    _compare(deployed, Graph(path, stage), np.ascontiguousarray(pixels))
+
+
+def _forget_origins(model: Any) -> None:
+    """The exporter notes stack traces, with this machine's paths, on everything."""
+    model.graph.metadata_props.clear()
+    for node in model.graph.all_nodes():
+        for part in (node, *node.outputs, *filter(None, node.inputs)):
+            part.metadata_props.clear()
+
+
+@torch.no_grad()
+def _compare(deployed: Deployed, graph: Graph, pixels: Array) -> None:
+    exported = graph(pixels)
+    masks = [torch.from_numpy(graph.masks[key]) for key in deployed.sampled]
+    for name, key, values in deployed.estimates(torch.from_numpy(pixels), *masks):
+        gap = np.abs(exported[name][key] - values.numpy()).max()
+        if not gap <= TOLERANCE * float(values.abs().max()) + 1e-4:
+            raise RuntimeError(f"the exported {name} {key} differs from the trained by {gap:g}")

@@ -1,0 +1,87 @@
+"""The loss of a batch: every head's terms, averaged over its labels and balanced."""
+
+import torch
+from torch import Tensor, nn
+
+from manyhead.balancing import BALANCERS, Losses, TaskCovariance
+from manyhead.nets.heads import Terms
+from manyhead.nets.network import Network
+from manyhead.recipe import Training
+from manyhead.training.feed import Batch
+from manyhead.training.hardware import Hardware
+
+
+def _by_task(values: Tensor) -> Tensor:
+    return values.sum([0, *range(2, values.dim())], dtype=torch.float32)
+
+
+class Objective(nn.Module):
+    """Holds everything that training changes."""
+
+    fixed_weights: Tensor
+    powers: Tensor
+
+    def __init__(self, network: Network, settings: Training, hardware: Hardware) -> None:
+        super().__init__()
+        self.network, self.hardware, self.prior_weight = network, hardware, settings.covariance
+        tasks = network.tasks.values()
+        auxiliary = torch.tensor([task.role == "auxiliary" for task in tasks])
+        self.balancer = BALANCERS[settings.balancing](auxiliary)
+        self.linear_names = [
+            f"{name} {output}".strip()
+            for head in network.heads
+            for name in head.names
+            for output in head.linear_outputs
+        ]
+        wanted = settings.covariance and self.linear_names
+        self.covariance = TaskCovariance(len(self.linear_names)) if wanted else None
+        powers = [head.power for head in network.heads for _ in head.names]
+        self.register_buffer("powers", torch.tensor(powers))
+        self.register_buffer("fixed_weights", torch.tensor([task.weight for task in tasks]))
+
+    def linear_weights(self) -> Tensor:
+        """TCDCN's W: a column for each output that is linear in the shared vector."""
+        heads = [head for head in self.network.heads if head.linear_outputs]
+        return torch.cat([h.weight[:, : len(h.linear_outputs)].flatten(0, 1) for h in heads]).T
+
+    def _outputs(self, batch: Batch) -> list[Tensor]:
+        with self.hardware.autocast():
+            return [raw[:, 0] for raw in self.network(batch.front)]
+
+    def _sums(self, terms: Terms, power: float, answers_noise: bool) -> Tensor:
+        """Rows of error, likelihood, extra and count; a column for each task."""
+        error, joint = _by_task(terms.error), self.balancer.joint
+        likelihood = error if joint else torch.zeros_like(error)
+        if terms.log_scale is not None and (joint or answers_noise):
+            fitted = (terms.error if joint else terms.error.detach()) * (-terms.log_scale).exp()
+            likelihood = _by_task(fitted + power * terms.log_scale * terms.count)
+        extra = torch.zeros_like(error) if terms.extra is None else _by_task(terms.extra)
+        return torch.stack([error, likelihood, extra, _by_task(terms.count)])
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The loss, and rows of each task's summed error, label count and share of the loss."""
+        parts = zip(self.network.heads, self._outputs(batch), batch.targets, strict=True)
+        sums = torch.cat(
+            [self._sums(h.terms(r, t), h.power, h.answers_noise) for h, r, t in parts], 1
+        )
+        # Dividing by all processes' labels gives the gradient of a single process.
+        labels = self.hardware.total(sums[3].detach())
+        error, likelihood, extra = sums[:3] * self.hardware.processes / labels.clamp(min=1)
+        losses = Losses(error, likelihood, extra, self.powers * (labels > 0))
+        shares = self.balancer(losses) * self.fixed_weights
+        loss = shares.sum()
+        if self.covariance is not None:
+            loss = loss + self.prior_weight * self.covariance(self.linear_weights())
+        return loss, torch.stack([sums[0], sums[3], shares]).detach()
+
+    @torch.no_grad()
+    def measure(self, batch: Batch) -> Tensor:
+        """Rows of each task's summed error, label count and misses."""
+        columns = []
+        for head, raw, target in zip(
+            self.network.heads, self._outputs(batch), batch.targets, strict=True
+        ):
+            terms = head.terms(raw, target)
+            rows = (terms.error, terms.count, head.misses(raw, target, terms))
+            columns.append(torch.stack([_by_task(row) for row in rows]))
+        return torch.cat(columns, 1)

@@ -1,0 +1,162 @@
+"""The whole of `train`: decode, train each stage, calibrate, report, and move into place."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+from manyhead.console import note
+from manyhead.data.dataset import open_dataset
+from manyhead.errors import InputError
+from manyhead.evaluation.scores import Scores, score
+from manyhead.files import PathLike, locate, move_folder, write_text
+from manyhead.inference.manifest import MANIFEST, Manifest, Stage, model_folder, read_manifest
+from manyhead.inference.model import Model
+from manyhead.kinds import Objects
+from manyhead.recipe import Recipe, read_recipe
+from manyhead.report.training import write_report
+from manyhead.training.calibrating import calibrate
+from manyhead.training.finding import train_finder_and_reader
+from manyhead.training.hardware import choose_hardware
+from manyhead.training.items import plain_items
+from manyhead.training.stage import Run
+from manyhead.training.store import Store
+
+
+def train(
+    recipe: PathLike,
+    out: PathLike,
+    *,
+    data: PathLike | None = None,
+    epochs: float | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Train, calibrate and export a recipe into the model folder `out`, which is returned.
+
+    Until it is finished, the run lives in `OUT.partial`, from where `resume` goes on.
+    """
+    settings, root, start = prepare(recipe, data, epochs, seed)
+    out = Path(out)
+    work = out.absolute().with_name(f"{out.resolve().name}.partial")
+    hardware = choose_hardware(settings.training)
+    if resume and (out / MANIFEST).is_file() and not work.exists():
+        note(f"{out} is already finished")
+        return out
+    _guard(out, work, resume, overwrite)
+    dataset = open_dataset(settings, root)
+    work.parent.mkdir(parents=True, exist_ok=True)
+    store = Store(settings, dataset, work.parent)
+    with closing(store.cache):
+        if hardware.rank == 0:
+            _describe(store)
+            for checkpoint in () if resume else work.glob("*.checkpoint"):
+                checkpoint.unlink()
+        hardware.wait()
+        run = Run(settings, store, hardware, work, start)
+        train_stages(run)
+    hardware.wait()
+    if hardware.rank == 0:
+        model, scores = finish(run)
+        held_out = "test" if dataset.cuts["test"] else "validation"
+        if dataset.cuts["test"]:
+            scores = score(model, dataset.scenes(dataset.cuts["test"], "Testing"))
+        write_report(model, out.name, dataset, run.histories, scores, held_out)
+        move_folder(run.folder, out)
+        shutil.rmtree(work)
+        note(f"Wrote {out}. Its report is {out / 'report.html'}")
+    return out
+
+
+def prepare(
+    path: PathLike, data: PathLike | None, epochs: float | None, seed: int | None
+) -> tuple[Recipe, Path, Path | None]:
+    """The recipe with its overrides, the root of its sources, and the model to start from."""
+    recipe, root = read_recipe(path, data)
+    document, folder, start = recipe.model_dump(exclude_unset=True), Path(path).parent, None
+    if recipe.start is not None:
+        start = model_folder("faces" if recipe.start == "faces" else locate(folder, recipe.start))
+        parent = read_manifest(start)
+        trunks = {stage.name: stage.trunk.model_dump() for stage in parent.stages}
+        document["input"] = parent.input.model_dump() | document.get("input", {})
+        for part, name in ((document, "main"), (document.setdefault("finder", {}), "finder")):
+            if name in trunks:
+                part["trunk"] = trunks[name] | part.get("trunk", {})
+                if part["trunk"]["name"] != trunks[name]["name"]:
+                    raise InputError(f"{path}: trunk.name: {start} has {trunks[name]['name']!r}")
+    if recipe.trunk.file:
+        document["trunk"]["file"] = locate(folder, recipe.trunk.file)
+    changes = {key: v for key, v in (("epochs", epochs), ("seed", seed)) if v is not None}
+    for part in (document, document.setdefault("finder", {})):
+        part["training"] = part.get("training", {}) | changes
+    for name, task in recipe.tasks.items():
+        document["tasks"][name]["kind"] = task.kind
+    return Recipe.checked(document, path), root, start
+
+
+def _guard(out: Path, work: Path, resume: bool, overwrite: bool) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        if not (out / MANIFEST).is_file():
+            raise InputError(f"{out}: exists and is not a model folder; choose another --out")
+        if not overwrite:
+            raise InputError(f"{out}: a model is already there; --overwrite replaces it")
+        own = {MANIFEST, "recipe.toml", "report.html"}
+        for file in out.iterdir():
+            if file.name not in own and file.suffix not in (".onnx", ".safetensors"):
+                raise InputError(f"{file}: would be lost with the old model; move it first")
+    if any(work.glob("*.checkpoint")) and not (resume or overwrite):
+        raise InputError(f"{work}: an unfinished run; --resume goes on, --overwrite starts again")
+    for file in work.iterdir() if work.exists() else ():
+        if not (file.name.endswith(".checkpoint") or file.name.startswith("model-")):
+            raise InputError(f"{work}: is needed for checkpoints but holds {file.name}")
+
+
+def _describe(store: Store) -> None:
+    dataset = store.dataset
+    note("Samples: " + ", ".join(f"{len(cut):,} {name}" for name, cut in dataset.cuts.items()))
+    if dataset.problems:
+        note(f"{len(dataset.problems)} warnings, which `manyhead check` lists. The first:")
+        note(str(dataset.problems[0]))
+
+
+def train_stages(run: Run) -> None:
+    recipe, cuts = run.recipe, run.store.cuts
+    objects = next((task for task in recipe.tasks.values() if isinstance(task, Objects)), None)
+    stage = Stage(
+        name="main",
+        view="objects" if objects else recipe.input.view,
+        size=recipe.input.size,
+        context=recipe.input.context if objects or _has_boxes(run) else 1,
+        tasks=tuple(recipe.tasks),
+        trunk=recipe.trunk,
+    )
+    if objects:
+        train_finder_and_reader(run, stage, objects)
+    else:
+        fit, val = (plain_items(cuts[cut], stage, recipe.tasks, cut == "fit") for cut in cuts)
+        run.train(stage, fit, val, recipe.augment, recipe.training)
+
+
+def _has_boxes(run: Run) -> bool:
+    return any(sample.box is not None for sample in run.store.dataset.cuts["fit"])
+
+
+def finish(run: Run) -> tuple[Model, dict[str, Scores]]:
+    """Make the exported stages a calibrated model. Returns its validation scores too."""
+    recipe = run.recipe
+    Manifest(
+        input=recipe.input,
+        tasks=recipe.tasks,
+        stages=tuple(run.stages),
+        crops=_has_boxes(run),
+        candidates=recipe.finder.candidates,
+        level=recipe.uncertainty.level,
+        data=tuple(source.terms or Path(source.path).name for source in recipe.sources),
+    ).save(run.folder)
+    write_text(run.folder / "recipe.toml", recipe.to_toml())
+    model = Model(run.folder)
+    scores = calibrate(model, run.store.dataset)
+    for name, calibration in model.calibration.items():
+        if not calibration.holds:
+            note(f"{name}: {calibration.groups} held-out groups are too few to calibrate on")
+    return model, scores
