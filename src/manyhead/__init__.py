@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from manyhead.inference.model import load as load
     from manyhead.inference.result import Result as Result
     from manyhead.inference.video import track as track
+    from manyhead.taxonomy.mapping import map as map
+    from manyhead.taxonomy.mapping import train_plan as train_plan
+    from manyhead.taxonomy.planning import plan as plan
     from manyhead.training.pipeline import train as train
 
 _HOMES = {
@@ -30,8 +33,11 @@ _HOMES = {
     "evaluate": "evaluation.summary",
     "init": "commands.init",
     "load": "inference.model",
+    "map": "taxonomy.mapping",
+    "plan": "taxonomy.planning",
     "predict": "commands.predict",
     "track": "inference.video",
+    "train_plan": "taxonomy.mapping",
     "train": "training.pipeline",
 }
 _TRAIN_EXTRA = {"torch", "timm", "safetensors", "onnx", "jinja2", "matplotlib", "skimage"}

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from manyhead.geometry import Array
+from manyhead.geometry import Array, warp
 
 ANSWER_COLOUR, LABEL_COLOUR = (0, 230, 170), (255, 190, 40)
 PAPER, INK = (22, 26, 34), (235, 238, 242)
@@ -50,7 +50,16 @@ class Canvas:
         pixels = _stretch(values, (low, high))
         if pixels.shape[-1] != 3:
             pixels = cv2.applyColorMap(pixels[..., 0], cv2.COLORMAP_MAGMA)[..., ::-1]
-        self._panel(f"{name} ({low:.3g} to {high:.3g})", pixels, np.isnan(values).any(-1))
+        self._panel(f"{name} ({low:.3g} to {high:.3g})", pixels, np.isnan(values.sum(-1)))
+
+    def heat_panel(self, name: str, heat: Array, box: Array) -> None:
+        """The image, lit up where a map that covers `box` is high."""
+        x0, y0, x1, y1 = np.asarray(box) * self.scale
+        across, down = heat.shape[1] / (x1 - x0), heat.shape[0] / (y1 - y0)
+        matrix = np.array([[across, 0, -x0 * across], [0, down, -y0 * down]])
+        glow = np.sqrt(warp(heat[..., None] / heat.max(), matrix, self.size, cv2.BORDER_REPLICATE))
+        lit = np.asarray(self._image) * (0.3 + 0.7 * glow) + glow * np.array([70, 20, 0])
+        self._panel(name, lit.clip(0, 255).astype(np.uint8), np.zeros(glow.shape[:2], bool))
 
     def classes_panel(self, name: str, indices: Array) -> None:
         """Negative indices are unlabelled."""

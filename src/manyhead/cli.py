@@ -26,6 +26,8 @@ RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A recipe file.")]
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A model folder, or `faces`.")]
 Data = Annotated[Path | None, Option(help="The folder that the recipe's paths are relative to.")]
 Epochs = Annotated[float | None, Option(help="In place of the recipe's.")]
+Seed = Annotated[int | None, Option(help="In place of the recipe's.")]
+Resume = Annotated[bool, Option("--resume", help="Go on with an interrupted run.")]
 Level = Annotated[float | None, Option(help="How often intervals hold the truth, 0.5 to 0.99.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
@@ -33,6 +35,13 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out
 
 def _print_json(value: Any) -> None:
     print(json.dumps(value, indent=1))
+
+
+def _numbers_by_task(option: str, given: list[str] | None) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, value in (one.rsplit("=", 1) for one in given or ())}
+    except ValueError:
+        raise InputError(f"{option}: expected TASK=NUMBER, found {given}") from None
 
 
 @app.command()
@@ -85,8 +94,8 @@ def train(
     out: Annotated[Path, Option(help="The model folder to write.")],
     data: Data = None,
     epochs: Epochs = None,
-    seed: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+    seed: Seed = None,
+    resume: Resume = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Train, calibrate and export a model, and write its report."""
@@ -133,10 +142,6 @@ def predict(
     """Answer for images, as JSON Lines."""
     from manyhead.commands.writers import write_lines
 
-    try:
-        limits = {name: float(v) for name, v in (one.rsplit("=", 1) for one in max_error or ())}
-    except ValueError:
-        raise InputError(f"--max-error: expected TASK=NUMBER, found {max_error}") from None
     lines = manyhead.predict(
         model,
         inputs,
@@ -146,7 +151,7 @@ def predict(
         threshold=threshold,
         level=level,
         keep=keep,
-        max_error=limits,
+        max_error=_numbers_by_task("--max-error", max_error),
     )
     raise typer.Exit(bool(write_lines(lines, out, overwrite)))
 
@@ -173,6 +178,49 @@ def compare(
             recipe, out, data=data, epochs=epochs, seeds=seeds, methods=method, leave_out=leave_out
         )
     )
+
+
+@app.command(name="map")
+def transfer_map(
+    recipe: RecipePath,
+    out: Annotated[Path, Option(help="The map's folder; what it holds is not computed again.")],
+    data: Data = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+) -> None:
+    """Measure which tasks transfer to which."""
+    manyhead.map(recipe, out, data=data, epochs=epochs, seed=seed)
+
+
+@app.command()
+def plan(
+    affinities: Annotated[Path, Argument(metavar="AFFINITIES", help="A table, or a map's folder.")],
+    budget: Annotated[float, Option(help="The most that the sources may cost together.")],
+    cost: Annotated[list[str] | None, Option(metavar="TASK=N", help="In place of 1.")] = None,
+    importance: Annotated[list[str] | None, Option(metavar="TASK=N", help="In place of 1.")] = None,
+    order: Annotated[int | None, Option(help="The most sources in one transfer.")] = None,
+    train: Annotated[Path | None, Option(metavar="MODEL", help="Train the plan into here.")] = None,
+    resume: Resume = False,
+    as_json: AsJson = False,
+) -> None:
+    """Pick the best tasks to label within a budget."""
+    from manyhead.evaluation.wording import print_table
+
+    chosen = manyhead.plan(
+        affinities,
+        budget,
+        costs=_numbers_by_task("--cost", cost),
+        importance=_numbers_by_task("--importance", importance),
+        order=order,
+    )
+    if as_json:
+        _print_json(chosen)
+    else:
+        rows = [[target, " + ".join(sources)] for target, sources in chosen["transfers"].items()]
+        title = f"Label {', '.join(chosen['sources'])}"
+        print_table(title, ["target", "from"], rows, f"Total affinity {chosen['score']:.6f}")
+    if train:
+        manyhead.train_plan(affinities, chosen, train, resume=resume)
 
 
 def main() -> None:

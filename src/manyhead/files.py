@@ -46,6 +46,14 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def claim_folder(folder: Path, own: str) -> Path:
+    """A folder for an experiment: new, empty, or known by its subfolder `own` as an earlier one."""
+    if folder.exists() and not (folder / own).is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder}: holds other files; choose a new folder")
+    (folder / own).mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def move_folder(finished: Path, path: Path) -> None:
     """Put `finished` in the place of `path`, deleting the old folder only afterwards."""
     old = finished.with_name(f"{finished.name}.replaced")

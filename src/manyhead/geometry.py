@@ -117,7 +117,7 @@ def iou(first: Array, second: Array) -> Array:
 
 def level_for(step: ArrayLike) -> Array:
     """How many times to halve an image before sampling it every `step` pixels."""
-    return np.maximum(np.floor(np.log2(np.divide(step, HALVE_FROM_STEP))) + 1, 0).astype(int)
+    return np.asarray(np.maximum(np.log2(np.divide(step, HALVE_FROM_STEP)) // 1 + 1, 0), int)
 
 
 def warp(plane: Array, matrix: Array, size: Size, border: int = cv2.BORDER_CONSTANT) -> Array:

@@ -90,10 +90,28 @@ class Trunk(Settings):
     """Scales the channels of a built-in trunk."""
     pooling: Literal["average", "flatten"] = "average"
     """How `small` and `swift` make one vector. Flattening keeps positions."""
+    members: "tuple[Member, ...]" = ()
+    """With `name = "joined"`: frozen encoders side by side. `plan --train` writes these."""
+    skips: bool = True
+    """Whether the neck reads the trunk's fine maps too, or only its last."""
     neck: PositiveInt = 48
     """Channels of the shared map that per-pixel and heat-map heads read."""
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.05
     """On the last shared layer. Sampled at prediction for the parameter uncertainty."""
+
+    def without_files(self) -> Self:
+        """As a model folder describes it, whose own weights take the place of any others."""
+        members = tuple(
+            one.but(trunk=one.trunk.without_files(), weights=None) for one in self.members
+        )
+        return self.but(pretrained=False, file=None, members=members)
+
+
+class Member(Settings):
+    trunk: Trunk
+    size: tuple[Side, Side]
+    weights: str | None = None
+    """A model folder's safetensors file."""
 
 
 class Augment(Settings):
@@ -162,6 +180,27 @@ class Finder(Settings):
     """The least score with which a proposal goes on to be confirmed."""
 
 
+class Map(Settings):
+    built_in: tuple[str, ...] = ()
+    """Tasks that need no labels of their own, added to the recipe's."""
+    depth: str = "depth"
+    """The task that `normals` and `occlusion_edges` are made from."""
+    trunks: tuple[str, ...] = ()
+    """timm models as further sources."""
+    models: dict[str, str] = Field(default_factory=dict)
+    """Model folders as further sources, by name."""
+    source_only: tuple[str, ...] = ()
+    """Tasks that are no target."""
+    target_only: tuple[str, ...] = ()
+    """Tasks that are no source."""
+    order: PositiveInt = 3
+    """The most sources in one transfer."""
+    labels: Annotated[int, Field(ge=2)] = 128
+    """Labelled images that a readout learns from."""
+    epochs: PositiveFloat = 25
+    """Of each readout, and of its baseline from scratch."""
+
+
 class Recipe(Settings):
     format: Literal[1] = 1
     """The version of this format."""
@@ -177,6 +216,7 @@ class Recipe(Settings):
     training: Training = Training()
     uncertainty: Uncertainty = Uncertainty()
     finder: Finder = Finder()
+    map: Map = Map()
 
     @validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -202,6 +242,12 @@ class Recipe(Settings):
             return "input.average_mirrored is for per-pixel tasks without sides"
         if task.dense and OBJECTS in self.tasks:
             return "a model that finds objects cannot have per-pixel tasks"
+        if task.helpers("") and (
+            OBJECTS in self.tasks or self.input.scaling != "photo" or self.input.view == "tiles"
+        ):
+            return "glimpses are for whole photos or crops, not for tiles or objects to find"
+        if task.made and self.input.scaling != "photo" and not task.made_from:
+            return "built-in tasks are made from photos"
         if task.by and not (task.dense and task.by in self.tasks and self.tasks[task.by].dense):
             return f"by = {task.by!r} must join two per-pixel tasks"
         return None

@@ -2,12 +2,12 @@
 
 import importlib.util
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyhead import geometry
+from manyhead.console import note
 from manyhead.data.pictures import Picture, read_values
 from manyhead.data.samples import Reading
 from manyhead.errors import InputError
@@ -45,9 +45,10 @@ class Survey:
         )
 
 
-def survey(reading: Reading, data: Path) -> Survey:
+def survey(reading: Reading) -> Survey:
     samples = [s for s in reading.samples if s.split != "test"] or reading.samples
-    pictures, sizes, spreads, failure = [], [], [], None
+    sizes: list[Any] = []
+    pictures, spreads, failure = [], [], None
     for sample in samples[:: 1 + len(samples) // 40]:
         try:
             picture = read_values(sample.image, colours=True)
@@ -63,7 +64,8 @@ def survey(reading: Reading, data: Path) -> Survey:
             if isinstance(raw, Marks) and len(xy := raw.rows[~np.isnan(raw.rows[:, 0]), :2]) > 1:
                 spreads.append(np.ptp(xy, axis=0).max() / max(*sizes[-1], 1))
     if not pictures:
-        raise InputError(f"{data}: none of the images that were tried can be read\n{failure}")
+        note(f"No image could be read, so photos are assumed; `check` says more. {failure}")
+        sizes.append((256, 256))
     return Survey(len(samples), pictures, np.median(sizes, 0), float(np.median(spreads or [0])))
 
 
@@ -81,8 +83,8 @@ def _has_gpu() -> bool:
     return choose_hardware(Training(), together=False).device.type != "cpu"
 
 
-def choose(reading: Reading, tasks: dict[str, Task], data: Path) -> dict[str, Choice]:
-    seen, gpu = survey(reading, data), _has_gpu()
+def choose(reading: Reading, tasks: dict[str, Task]) -> dict[str, Choice]:
+    seen, gpu = survey(reading), _has_gpu()
     dense = any(task.dense for task in tasks.values())
     motions = {task.motion for task in tasks.values() if task.role == "main"}
     shown, items = _input(seen, reading, tiled=dense and not motions & {"points", "boxes"})
@@ -111,7 +113,7 @@ def choose(reading: Reading, tasks: dict[str, Task], data: Path) -> dict[str, Ch
                 trunk = Choice(reason, {"name": "resnet18.a1_in1k"})
                 budget /= 3
     epochs = budget / np.prod(shown.settings["size"]) / items
-    training["epochs"] = int(np.clip(round(epochs), 2, max(40, 16_000 // items)))
+    training["epochs"] = int(np.clip(round(epochs), 2, max(60, 16_000 // items)))
     where = "a GPU" if gpu else "a CPU"
     choices = {
         "input": shown,
@@ -119,6 +121,8 @@ def choose(reading: Reading, tasks: dict[str, Task], data: Path) -> dict[str, Ch
         "augment": _augment(seen, tasks, dense),
         "training": Choice(f"{training['epochs']} epochs, sized for {where}.", training),
     }
+    if choices["augment"].settings["mirror"] and all(t.dense and t.unsided for t in tasks.values()):
+        shown.settings["average_mirrored"] = True
     if OBJECTS in tasks:
         choices["finder"] = _finder(reading, tasks, choices, budget / items)
     return choices

@@ -45,7 +45,7 @@ def init(
         note(
             f"{len(reading.problems)} problems, which `manyhead check` lists: {reading.problems[0]}"
         )
-    choices = choose(reading, tasks, data)
+    choices = choose(reading, tasks)
     source["path"] = _path_from(out.parent, data)
     text = _recipe_text(source, tasks, choices)
     Recipe.checked(tomlkit.parse(text).unwrap(), data)

@@ -3,10 +3,12 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from math import ceil
 
 from manyhead.data.samples import Sample
 from manyhead.errors import Problem
 from manyhead.kinds import Task
+from manyhead.kinds.calibration import FEWEST_GROUPS
 
 CUTS = ("fit", "val", "calibration", "test")
 HELD_OUT_SHARE = 0.1
@@ -17,9 +19,9 @@ def group_of(sample: Sample) -> str:
     return sample.group or sample.image
 
 
-def held_out_count(groups: int) -> int:
-    """A tenth, but ten where the set can spare them, since 90% intervals need nine."""
-    wanted = min(max(round(HELD_OUT_SHARE * groups), 10), MOST_HELD_OUT)
+def held_out_count(groups: int, fewest: int) -> int:
+    """A tenth of the groups, or `fewest` if that is more and no more than a fifth."""
+    wanted = min(max(round(HELD_OUT_SHARE * groups), fewest), MOST_HELD_OUT)
     return min(wanted, max(groups // 5, int(groups >= 3)))
 
 
@@ -50,9 +52,14 @@ def cut(
             cuts[split] += members
     validated = {sample.source for sample in cuts["val"]}
     for source, candidates in free.items():
-        names = ["calibration"] if source in validated else ["val", "calibration"]
-        held = _spread(candidates, len(names) * held_out_count(len(candidates)), tasks)
-        places = {index: names[turn % len(names)] for turn, index in enumerate(held)}
+        validating = 0 if source in validated else held_out_count(len(candidates), 1)
+        calibrating = held_out_count(len(candidates), FEWEST_GROUPS)
+        held = _spread(candidates, validating + calibrating, tasks)
+        share = validating / max(validating + calibrating, 1)
+        places = {
+            index: "val" if ceil((turn + 1) * share) > ceil(turn * share) else "calibration"
+            for turn, index in enumerate(held)
+        }
         for index, members in enumerate(candidates):
             cuts[places.get(index, "fit")] += members
     return cuts, problems

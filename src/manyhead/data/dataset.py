@@ -6,6 +6,7 @@ from pathlib import Path
 
 from manyhead.console import progress
 from manyhead.data.cuts import cut
+from manyhead.data.made import check_made
 from manyhead.data.samples import Sample
 from manyhead.data.scenes import Scene, by_image, load_scene
 from manyhead.data.sources import read_sources
@@ -32,7 +33,17 @@ class Dataset:
                 if scene is not None:
                     yield scene
 
+    @property
+    def has_boxes(self) -> bool:
+        return any(sample.box is not None for sample in self.cuts["fit"])
+
     def label_count(self, name: str, cut_name: str) -> int:
+        if (task := self.tasks[name]).made:
+            return (
+                self.label_count(task.made_from, cut_name)
+                if task.made_from
+                else len(self.cuts[cut_name])
+            )
         return sum(
             name in s.labels or name in s.files or (name == OBJECTS and s.box is not None)
             for s in self.cuts[cut_name]
@@ -40,6 +51,7 @@ class Dataset:
 
 
 def open_dataset(recipe: Recipe, root: Path) -> Dataset:
+    check_made(recipe.tasks)
     samples, problems = read_sources(recipe.sources, root, recipe.tasks)
     cuts, leaks = cut(samples, recipe.tasks)
     dataset = Dataset(recipe.tasks, recipe.input, cuts, problems + leaks)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from manyhead.data.made import make_labels
 from manyhead.data.pictures import Picture, read_label, read_picture
 from manyhead.data.samples import Sample
 from manyhead.errors import InputError, Problem
@@ -54,7 +55,8 @@ def load_scene(
     for sample in samples:
         problems += _misplaced(sample, tasks, picture)
         truths.append(sample.labels | _dense_labels(sample, tasks, picture, settings, problems))
-    return Scene(samples, picture, truths), problems
+    shown = [make_labels(tasks, picture, own) for own in truths][-1]
+    return Scene(samples, shown, truths), problems
 
 
 def _misplaced(sample: Sample, tasks: Mapping[str, Task], picture: Picture) -> Iterable[Problem]:
@@ -71,7 +73,7 @@ def _misplaced(sample: Sample, tasks: Mapping[str, Task], picture: Picture) -> I
     if box is not None and not shared_area(box[None], picture.box[None]).any():
         yield Problem(sample.origin, f"its box is outside the {size} image {sample.image}")
     for name, label in sample.labels.items():
-        if found := tasks[name].misplaced(label, picture.size):
+        if name in tasks and (found := tasks[name].misplaced(label, picture.size)):
             yield Problem(sample.origin, f"{name}: {found[0]} {sample.image}", fatal=found[1])
 
 
@@ -84,6 +86,8 @@ def _dense_labels(
 ) -> dict[str, Array]:
     labels = {}
     for name, path in sample.files.items():
+        if name not in tasks:
+            continue
         try:
             labels[name] = tasks[name].encode(read_label(path, picture, settings.axis))
         except InputError as error:

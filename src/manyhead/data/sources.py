@@ -54,10 +54,11 @@ def labelled(reading: Reading, source: Source, tasks: Mapping[str, Task]) -> lis
     if source.boxes == "find" and not finds:
         raise InputError(f"{source.path}: boxes = 'find' needs a task of the kind 'objects'")
     use = source.boxes or ("find" if finds else reading.boxes)
-    names = {name.casefold(): name for name in tasks if name != OBJECTS}
+    names = {name.casefold(): name for name in tasks if name != OBJECTS and not tasks[name].made}
+    names |= {name: name for name in list(names.values())}
     for sample in reading.samples:
         for column, raw in sample.raw.items():
-            if (name := column if column in tasks else names.get(column.casefold())) is None:
+            if (name := names.get(column) or names.get(column.casefold())) is None:
                 continue
             try:
                 if tasks[name].dense:
@@ -75,7 +76,8 @@ def labelled(reading: Reading, source: Source, tasks: Mapping[str, Task]) -> lis
             reading.problems.append(Problem(sample.origin, "left out: its box is empty", False))
     if finds:
         return reading.samples
-    return [s for s in reading.samples if s.state != IGNORED and (s.labels or s.files)]
+    made = any(task.made for task in tasks.values())
+    return [s for s in reading.samples if s.state != IGNORED and (s.labels or s.files or made)]
 
 
 def _box_from_points(sample: Sample, margin: float) -> None:

@@ -38,7 +38,8 @@ def pairs(model: Model, scene: Scene) -> Iterator[Pair]:
     for sight in model.stages.look(scene.picture, given):
         if OBJECTS in model.tasks and not ((objects := scene.objects)[:, 4] == UNLABELLED).any():
             yield Pair(scene.samples[0], OBJECTS, sight.tasks[OBJECTS], objects, {})
-        for index, (sample, truths) in enumerate(zip(scene.samples, scene.truths, strict=True)):
+        for index, (sample, labels) in enumerate(zip(scene.samples, scene.truths, strict=True)):
+            truths = {name: v for name, v in labels.items() if name in model.manifest.tasks}
             estimates: Estimates | None = sight.tasks
             if OBJECTS in model.tasks:
                 estimates = _found(model, sight, sample, truths) if truths else None

@@ -50,6 +50,9 @@ class Scores:
                 metrics["found"] = 1 - total(self.tally["missed"]) / counted.sum(1)
         return metrics
 
+    def values(self) -> dict[str, float | None]:
+        return {k: float(v[0]) if np.isfinite(v[0]) else None for k, v in self.metrics().items()}
+
     def intervals(self) -> dict[str, dict[str, float | None]]:
         """Each metric with its 95% bootstrap interval over groups."""
         names, groups = np.unique(

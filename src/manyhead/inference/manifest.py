@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from manyhead.errors import InputError
 from manyhead.files import PathLike, read_text, write_text
 from manyhead.kinds import AnyTask, Calibration
+from manyhead.kinds.base import with_helpers
 from manyhead.recipe import Input, Share, Side, Trunk, refuse_newer
 from manyhead.settings import Settings
 
@@ -22,8 +23,8 @@ class Stage(Settings):
 
     name: str = Field(pattern=r"^[a-z][a-z0-9_]*$")
     """Also the stem of its files."""
-    view: Literal["whole", "tiles", "pyramid", "objects"]
-    """Its regions: the image or given boxes; tiles; pyramid levels; what the last stage found."""
+    view: Literal["whole", "tiles", "pyramid", "objects", "glimpses"]
+    """Its regions: the image or given boxes; tiles; pyramid levels; what the last stage chose."""
     size: tuple[Side, Side]
     context: PositiveFloat = 1.0
     """How much larger than a box its region is."""
@@ -40,13 +41,17 @@ class Manifest(Settings):
     """Whether it was trained on boxes."""
     candidates: Share = 0
     calibration: dict[str, Calibration] = Field(default_factory=dict)
+    sure: dict[str, float] = Field(default_factory=dict)
+    """By task: the probability above which glimpses are skipped."""
     level: float = 0.9
     data: tuple[str, ...] = ()
     """Each source that it was trained on, with its terms."""
 
     @model_validator(mode="after")
     def _stages_have_tasks(self) -> Self:
-        if unknown := {name for stage in self.stages for name in stage.tasks} - set(self.tasks):
+        if unknown := {name for stage in self.stages for name in stage.tasks} - set(
+            with_helpers(self.tasks)
+        ):
             raise ValueError(f"stages answer unknown tasks: {sorted(unknown)}")
         return self
 

@@ -13,12 +13,13 @@ from manyhead.data.pictures import Picture
 from manyhead.kinds import OBJECTS, Answer, Task
 
 MAIN_MAPS = ("label", "value")
+DRAWN_ONLY = ("_attention",)
 
 
 def plain(value: Any) -> Any:
     """As JSON holds it, without digits that mean nothing."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items() if key not in DRAWN_ONLY}
     if isinstance(value, np.ndarray):
         return np.round(value.astype(float), 3).tolist()
     if isinstance(value, list | tuple):

@@ -12,9 +12,12 @@ from manyhead.data.pictures import Picture
 from manyhead.geometry import Array, Pyramid
 from manyhead.inference import finding
 from manyhead.inference.blending import Blend
+from manyhead.inference.glimpses import look_closer
 from manyhead.inference.graph import Graph
 from manyhead.inference.manifest import Manifest, member
 from manyhead.kinds import OBJECTS, Estimate
+from manyhead.kinds.base import with_helpers
+from manyhead.kinds.category import with_glimpses
 
 TILE_OVERLAP = 0.3
 PIXELS_PER_RUN = 250_000
@@ -54,6 +57,8 @@ class Stages:
             for stage in manifest.stages
         }
         self.main = self.graphs["main"]
+        self._looking = with_glimpses(manifest.tasks)
+        self._motions = {name: task.motion for name, task in with_helpers(manifest.tasks).items()}
         self._dense = [name for name, task in manifest.tasks.items() if task.dense and task.answer]
 
     def look(self, picture: Picture, boxes: Array | None = None) -> Iterator[Sight]:
@@ -70,6 +75,9 @@ class Stages:
             for index, row in enumerate(self.read(self.main, pyramid, regions)):
                 for name, blend in blends.items():
                     blend.add(row.pop(name), regions[index], self.main.stage.size)
+                for name, task in self._looking.items():
+                    graph, sure = self.graphs["glimpses"], self.manifest.sure.get(name, 1)
+                    row[name] = look_closer(graph, name, task, row, pyramid, regions[index], sure)
                 pooled[0 if boxes is None else index % len(boxes)].append(row)
             sight = Sight(plane, {name: blend.mean() for name, blend in blends.items()})
             if plane == len(picture.planes) - 1:
@@ -103,7 +111,7 @@ class Stages:
             some = regions[start : start + count]
             batch, steps = graph(pyramid.cut(some, size)), geometry.step_of(some)
             for name, values in batch.items():
-                motion = self.manifest.tasks[name].motion
+                motion = self._motions[name]
                 if motion == "points":
                     values["xy"] = geometry.apply(some, values["xy"])
                     values["extent"] = steps * max(size)

@@ -1,7 +1,7 @@
 """What every kind of task provides."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -40,6 +40,10 @@ class Task(Settings):
     """Fit on only this share of the labels, to see what fewer would give."""
     by: str | None = None
     """For per-pixel tasks: a mask task whose classes break the error down."""
+    made: str | None = None
+    """A built-in task whose labels are made, not read: `edges`, `denoising`, `normals`, ..."""
+    made_from: str | None = None
+    """The depth task that they are made from, if not from the image."""
 
     dense: ClassVar[bool] = False
     """Labels are files with a value for each pixel."""
@@ -59,7 +63,7 @@ class Task(Settings):
     @property
     def meaning(self) -> dict[str, Any]:
         """The settings that say what the outputs are, as opposed to how they are trained."""
-        return self.model_dump(exclude={*Task.model_fields, "mirror"} - {"kind"})
+        return self.model_dump(include={"kind", "classes", "names", "channels", "noise"})
 
     @property
     def can_mirror(self) -> bool:
@@ -82,6 +86,10 @@ class Task(Settings):
     @abstractmethod
     def encode(self, raw: Any) -> Array:
         """Turn a reader's label into numbers, or raise `ValueError` with the cause."""
+
+    def helpers(self, name: str) -> "dict[str, Task]":
+        """Further tasks that serve this one, and are not answered themselves."""
+        return {}
 
     def misplaced(self, label: Array, size: Size) -> tuple[str, bool] | None:
         """Why the label does not fit an image of this size, and whether that is fatal."""
@@ -127,6 +135,13 @@ class Task(Settings):
 
     @abstractmethod
     def draw(self, canvas: Canvas, name: str, answer: Answer) -> None: ...
+
+
+def with_helpers(tasks: Mapping[str, Task]) -> dict[str, Task]:
+    return {
+        **tasks,
+        **{k: v for name, task in tasks.items() for k, v in task.helpers(name).items()},
+    }
 
 
 def swap_order(names: Sequence[str], pairs: Pairs | None) -> Array | None:

@@ -21,7 +21,7 @@ class Calibration(Settings):
     threshold: float | None = None
     """The least score of an object that is reported."""
     risks: tuple[tuple[float, float, float], ...] = ()
-    """On validation data: a doubt, the share of answers within it, and their mean error."""
+    """On held-out data: a doubt, the share of answers within it, and their mean error."""
     level: float = 0.9
 
     @property
@@ -45,7 +45,7 @@ class Calibration(Settings):
 
     def _risks(self) -> Array:
         if not self.risks:
-            raise InputError("this model had too little validation data to abstain by")
+            raise InputError("this model had too little held-out data to abstain by")
         return np.array(self.risks).T
 
 

@@ -19,7 +19,9 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
 
 class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        change: Tensor = super().forward(features)
+        change = features
+        for layer in self:
+            change = layer(change)
         return features + change
 
 

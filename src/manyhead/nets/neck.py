@@ -12,10 +12,16 @@ class Neck(nn.Module):
     """Merges a trunk's maps from coarse to fine, as a feature pyramid or a U-Net does."""
 
     def __init__(
-        self, channels: Sequence[int], strides: Sequence[int], wanted_stride: int, width: int
+        self,
+        channels: Sequence[int],
+        strides: Sequence[int],
+        wanted_stride: int,
+        width: int,
+        skips: bool,
     ) -> None:
         super().__init__()
         used = [i for i, stride in enumerate(strides) if stride >= min(wanted_stride, strides[-1])]
+        used = used if skips else [i for i in used if strides[i] == strides[-1]]
         levels = sorted({strides[index] for index in used}, reverse=True)
         self.levels = [[index for index in used if strides[index] == level] for level in levels]
         self.lateral = nn.ModuleDict({str(i): nn.Conv2d(channels[i], width, 1) for i in used})

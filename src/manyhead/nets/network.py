@@ -1,7 +1,7 @@
 """One stage's network: a trunk, a neck if any head needs it, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import Any, Self
 
@@ -18,7 +18,23 @@ from manyhead.nets.neck import Neck
 from manyhead.nets.trunks import build_trunk
 
 
-class Network(nn.Module):
+class Headed(nn.Module):
+    """What the training loop needs of a network: from a front to each head's outputs."""
+
+    stage: Stage
+    tasks: dict[str, Task]
+    _heads: nn.ModuleList
+
+    @property
+    def heads(self) -> list[Head[Any]]:
+        return [head for head in self._heads if isinstance(head, Head)]
+
+    def trained_before(self) -> set[nn.Parameter]:
+        """The weights that do not start from chance, and so learn more slowly."""
+        return set()
+
+
+class Network(Headed):
     def __init__(self, stage: Stage, tasks: Mapping[str, Task], channels: int) -> None:
         super().__init__()
         self.stage = stage
@@ -27,35 +43,41 @@ class Network(nn.Module):
         for name in stage.tasks:
             kind = head_for(tasks[name], stage)
             groups[kind, kind.signature(tasks[name])][name] = tasks[name]
-        with torch.no_grad():
-            try:
-                *maps, vector = self.trunk.eval().features(
-                    torch.zeros(1, channels, *stage.size[::-1])
-                )
-            except (RuntimeError, AssertionError) as error:
-                cause = f"{stage.trunk.name} cannot take {stage.size}: {error}"
-                raise InputError(f"input.size: {cause}") from None
-            self.neck: Neck | None = None
-            self.map_size = (0, 0)
-            if strides := [kind.stride for kind, _ in groups if kind.stride]:
-                if not maps:
-                    raise InputError(
-                        f"trunk: {stage.trunk.name} gives no maps, which per-pixel tasks, objects "
-                        "and points need unless their head is 'linear'"
-                    )
-                widths = [one.shape[1] for one in maps]
-                self.neck = Neck(widths, self.trunk.strides, min(strides), stage.trunk.neck)
-                self.map_size = tuple(self.neck.eval()(maps).shape[:1:-1])
-        self.widths = {"vector": vector.shape[1], "map": stage.trunk.neck}
+        self._reads = {kind.reads for kind, _ in groups}
+        *maps, vector = self._try_out(channels)
+        if not maps and self._reads != {"vector"}:
+            raise InputError(
+                f"trunk: {stage.trunk.name} gives no maps, which per-pixel tasks, objects and "
+                "glimpses need, and points unless their head is 'linear'"
+            )
+        widths = [one.shape[1] for one in maps]
+        self.neck: Neck | None = None
+        if strides := [kind.stride for kind, _ in groups if kind.stride]:
+            settings = stage.trunk
+            self.neck = Neck(
+                widths, self.trunk.strides, min(strides), settings.neck, settings.skips
+            )
+            self.map_size = self.neck.eval()(maps).shape[:1:-1]
+        self.widths = {
+            "vector": vector.shape[1],
+            "map": stage.trunk.neck,
+            "features": sum(widths[-1:]),
+        }
         self._heads = nn.ModuleList(
-            kind(group, self.widths["map" if kind.stride else "vector"], stage)
-            for (kind, _), group in groups.items()
+            kind(group, self.widths[kind.reads], stage) for (kind, _), group in groups.items()
         )
         self.tasks = {name: tasks[name] for head in self.heads for name in head.names}
 
-    @property
-    def heads(self) -> list[Head[Any]]:
-        return [head for head in self._heads if isinstance(head, Head)]
+    @torch.no_grad()
+    def _try_out(self, channels: int) -> list[Tensor]:
+        try:
+            return self.trunk.eval().features(torch.zeros(1, channels, *self.stage.size[::-1]))
+        except (RuntimeError, AssertionError) as error:
+            cause = f"{self.stage.trunk.name} cannot take {self.stage.size}: {error}"
+            raise InputError(f"input.size: {cause}") from None
+
+    def trained_before(self) -> set[nn.Parameter]:
+        return set(self.trunk.parameters()) if self.trunk.pretrained else set()
 
     def label_size(self, head: Head[Any]) -> Size:
         """The resolution at which a per-pixel head answers."""
@@ -64,7 +86,7 @@ class Network(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """Frozen layers keep their statistics too."""
         super().train(mode)
-        for module in self.trunk.modules():
+        for module in self.modules():
             weights = list(module.parameters())
             if weights and not any(weight.requires_grad for weight in weights):
                 module.eval()
@@ -73,28 +95,34 @@ class Network(nn.Module):
     def front(self, pixels: Tensor) -> list[Tensor]:
         """What the frozen layers give, less any maps that nothing reads."""
         front = self.trunk.front(pixels)
-        return front[-1:] if self.trunk.frozen and self.neck is None else front
+        if not self.trunk.frozen or self.neck is not None:
+            return front
+        return front[-2:] if "features" in self._reads else front[-1:]
 
-    def forward(
-        self, front: list[Tensor], keep: Mapping[str, Tensor] | None = None
-    ) -> list[Tensor]:
+    def forward(self, front: list[Tensor]) -> list[Tensor]:
+        return self.outputs(self.trunk.back(front), {})
+
+    def outputs(self, features: list[Tensor], keep: Mapping[str, Tensor]) -> list[Tensor]:
         """Each head's raw outputs. `keep` holds dropout samples for each shared feature."""
-        *maps, vector = self.trunk.back(front)
-        shared = (
-            {"vector": vector} if self.neck is None else {"vector": vector, "map": self.neck(maps)}
-        )
+        *maps, vector = features
+        shared = {"vector": self._dropped(vector)}
+        if self.neck is not None:
+            shared["map"] = self._dropped(self.neck(maps))
+        if "features" in self._reads:
+            shared["features"] = maps[-1]
         # bf16 has too few digits for coordinates.
         with torch.autocast(vector.device.type, enabled=False):
-            shared = {key: self._dropped(feature).float() for key, feature in shared.items()}
-            reads = ["map" if head.stride else "vector" for head in self.heads]
-            return [
-                head(shared[key], keep.get(key) if keep else None)
-                for head, key in zip(self.heads, reads, strict=True)
-            ]
+            shared = {key: feature.float() for key, feature in shared.items()}
+            return [head(shared[head.reads], keep.get(head.reads)) for head in self.heads]
 
     def _dropped(self, feature: Tensor) -> Tensor:
         drop = functional.dropout if feature.dim() == 2 else functional.dropout2d
         return drop(feature, self.stage.trunk.dropout) if self.training else feature
+
+    def freeze_all_but(self, tasks: Collection[str]) -> None:
+        self.requires_grad_(False)
+        for head in self.heads:
+            head.requires_grad_(any(name in tasks for name in head.names))
 
     def inherit(self, other: "Network") -> None:
         """Copy the shared layers that fit, and the head of each task whose labels are the same."""

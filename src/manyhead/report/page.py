@@ -18,7 +18,7 @@ from manyhead.files import write_text
 
 COLOURS = ("#0f8b8d", "#e07a1f", "#5b5fc7", "#c2417a", "#5a9a36", "#8a6f4d", "#2b87d1", "#77808c")
 STYLE: Any = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#aab1bb",

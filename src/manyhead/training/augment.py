@@ -47,7 +47,8 @@ def draw_changes(
     def chance(share: float) -> Array:
         return np.asarray((rng.random(count) < share) & altered)
 
-    zoom = np.exp(rng.uniform(*np.log(settings.zoom), count) * altered)[:, None]
+    least, most = np.log(settings.zoom)
+    zoom = np.exp(rng.uniform(least, most, count) * altered)[:, None]
     steps = np.linalg.norm(regions[..., :2], axis=-1) / zoom
     centres = anchors + (regions @ (*np.divide(size, 2), 1) - anchors) / zoom
     centres += rng.uniform(-settings.shift, settings.shift, (count, 2)) * steps * size
@@ -115,7 +116,7 @@ def move_label(task: Task, labels: Array, changes: Changes, size: Size) -> Array
             labels[mirrored] = labels[mirrored][:, order]
     elif order is not None:
         swapped = mirrored & ~np.isnan(labels[:, 0])
-        labels[swapped] = order[labels[swapped].astype(int)]
+        labels[swapped, 0] = order[labels[swapped, 0].astype(int)]
     if not task.survives_augmentation:
         labels[changes.altered] = np.nan
     return labels

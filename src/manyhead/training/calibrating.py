@@ -14,6 +14,8 @@ from manyhead.inference.model import Model
 from manyhead.kinds import OBJECTS
 from manyhead.kinds.calibration import FEWEST_GROUPS
 
+PLENTY = 30  # with fewer validation samples, abstention also learns from the calibration ones
+
 
 def calibrate(model: Model, dataset: Dataset) -> dict[str, Scores]:
     """Updates the model and its manifest. Returns its scores on the validation data."""
@@ -21,9 +23,12 @@ def calibrate(model: Model, dataset: Dataset) -> dict[str, Scores]:
         _calibrate_tasks(model, dataset, "val", {OBJECTS})
     _calibrate_tasks(model, dataset, "calibration", model.tasks.keys() - {OBJECTS})
     scores = score(model, dataset.scenes(dataset.cuts["val"], "Validating"))
-    for name, task_scores in scores.items():
-        if len(task_scores.samples) >= FEWEST_GROUPS:
-            risks = tuple(map(tuple, task_scores.risks().tolist()))
+    held_out = scores
+    if any(len(found.samples) < PLENTY for found in scores.values()):
+        held_out = score(model, dataset.scenes(dataset.cuts["val"] + dataset.cuts["calibration"]))
+    for name, found in held_out.items():
+        if len(found.samples) >= FEWEST_GROUPS:
+            risks = tuple(map(tuple, found.risks().tolist()))
             model.calibration[name] = model.calibration[name].but(risks=risks)
     model.manifest = model.manifest.but(calibration=model.calibration)
     model.manifest.save(model.folder)
@@ -34,9 +39,10 @@ def _calibrate_tasks(model: Model, dataset: Dataset, cut: str, names: Collection
     evidence: dict[str, dict[str, list[Array]]] = {name: defaultdict(list) for name in names}
     for scene in dataset.scenes(dataset.cuts[cut], "Calibrating"):
         for pair in pairs(model, scene):
-            if pair.name in names and pair.estimate is not None:
-                if len(rows := model.tasks[pair.name].evidence(pair.estimate, pair.truth)):
-                    evidence[pair.name][group_of(pair.sample)].append(rows)
+            if pair.name not in names or pair.estimate is None:
+                continue
+            if len(rows := model.tasks[pair.name].evidence(pair.estimate, pair.truth)):
+                evidence[pair.name][group_of(pair.sample)].append(rows)
     for name, groups in evidence.items():
         found = model.tasks[name].calibrate([np.concatenate(rows) for rows in groups.values()])
         model.calibration[name] = found.but(level=model.manifest.level)

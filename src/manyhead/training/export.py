@@ -1,5 +1,6 @@
 """Writing a network as an ONNX graph, and checking the graph against it."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ class Deployed(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        read = {"map" if head.stride else "vector" for head in network.heads if self._wanted(head)}
+        read = {head.reads for head in network.heads if self._wanted(head)} - {"features"}
         self.sampled = sorted(read) if network.stage.trunk.dropout else []
 
     def _wanted(self, head: Any) -> bool:
@@ -32,8 +33,8 @@ class Deployed(nn.Module):
 
     def estimates(self, pixels: Tensor, *masks: Tensor) -> Iterator[tuple[str, str, Tensor]]:
         scaled = pixels.float() * (1 / 255) if pixels.dtype == torch.uint8 else pixels
-        front = self.network.front(scaled.permute(0, 3, 1, 2))
-        outputs = self.network(front, dict(zip(self.sampled, masks, strict=True)))
+        features = self.network.trunk.features(scaled.permute(0, 3, 1, 2))
+        outputs = self.network.outputs(features, dict(zip(self.sampled, masks, strict=True)))
         for head, raw in zip(self.network.heads, outputs, strict=True):
             for key, values in head.decode(raw).items():
                 for index, name in enumerate(head.names):
@@ -47,7 +48,9 @@ class Deployed(nn.Module):
 def export(network: Network, pixels: Array, samples: int, path: Path) -> None:
     """`pixels` are a few real crops, (count, height, width, channels)."""
     stage = network.stage
-    deployed = Deployed(network).to("cpu", memory_format=torch.contiguous_format).eval()
+    deployed = (
+        Deployed(copy.deepcopy(network)).cpu().to(memory_format=torch.contiguous_format).eval()
+    )
     example = torch.from_numpy(pixels[[0, -1]])
     masks = [torch.ones(samples, network.widths[key]) for key in deployed.sampled]
     with torch.no_grad():

@@ -1,5 +1,6 @@
 """Batches for a network: augmented pixels, or the cached features of its frozen layers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from manyhead import geometry
 from manyhead.console import progress
 from manyhead.data.cache import Cache
 from manyhead.geometry import Array
-from manyhead.nets.network import Network
+from manyhead.nets.network import Headed, Network
 from manyhead.recipe import Augment
 from manyhead.training import augment
 from manyhead.training.hardware import Hardware
@@ -27,7 +28,32 @@ class Batch(NamedTuple):
     """One for each head, (batch, tasks, ...)."""
 
 
-class Feed:
+class Batches(ABC):
+    """What the training loop draws from."""
+
+    network: Headed
+    hardware: Hardware
+
+    @property
+    @abstractmethod
+    def weights(self) -> Array:
+        """How often each item is to be drawn."""
+
+    @abstractmethod
+    def batch(self, indices: Array, rng: np.random.Generator | None, mine: slice = ALL) -> Batch:
+        """Rows `mine` of a batch, the same whichever process asks. No `rng`, no augmentation."""
+
+    def chunks(self, count: int, start: int = 0) -> Iterator[Array]:
+        indices = np.arange(start, len(self.weights))
+        return (indices[at : at + count] for at in range(0, len(indices), count))
+
+    def in_order(self, count: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
+        return (self.batch(indices, rng) for indices in self.chunks(count))
+
+
+class Feed(Batches):
+    network: Network
+
     def __init__(
         self, items: Items, cache: Cache, network: Network, settings: Augment, hardware: Hardware
     ) -> None:
@@ -36,16 +62,16 @@ class Feed:
         fragile = not all(task.survives_augmentation for task in network.tasks.values())
         self._altered_share = 0.5 if fragile else 1.0
 
+    @property
+    def weights(self) -> Array:
+        return self.items.weights
+
     def batch(self, indices: Array, rng: np.random.Generator | None, mine: slice = ALL) -> Batch:
-        """Rows `mine` of a batch, the same whichever process asks. No `rng`, no augmentation."""
         changes = self.changes(indices, rng)[mine]
         pixels = self.pixels(indices[mine], changes)
         with torch.no_grad(), self.hardware.autocast():
-            return Batch(self.network.front(pixels), self.targets(indices[mine], changes))
-
-    def in_order(self, count: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
-        for start in range(0, len(self.items), count):
-            yield self.batch(np.arange(start, min(start + count, len(self.items))), rng)
+            front = self.network.front(pixels)
+        return Batch(front, self.targets(indices[mine], changes))
 
     def changes(self, indices: Array, rng: np.random.Generator | None) -> augment.Changes:
         settings, share = (self.settings, self._altered_share) if rng else (UNCHANGED, 0)
@@ -67,8 +93,6 @@ class Feed:
         pixels = augment.relight(pixels, changes, 1 / 255 if windows.dtype == np.uint8 else 1)
         return pixels.contiguous(memory_format=torch.channels_last)
 
-    @torch.autocast("cpu", enabled=False)
-    @torch.autocast("cuda", enabled=False)
     def targets(self, indices: Array, changes: augment.Changes) -> list[Tensor]:
         size, targets = self.network.stage.size, []
         for head in self.network.heads:

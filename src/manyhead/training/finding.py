@@ -117,7 +117,5 @@ def _reader_items(
 
 def _framing(sample: Sample, box: Array, proposals: Array) -> Array:
     """A box made from points gives way to the finder's, which is what prediction will crop."""
-    if sample.state == ROUGH and len(proposals):
-        if len(close := np.flatnonzero(geometry.iou(proposals, box[None])[:, 0] > 0.35)):
-            return np.asarray(proposals[close[0]])
-    return box
+    close = proposals[geometry.iou(proposals, box[None])[:, 0] > 0.35]
+    return np.asarray(close[0]) if sample.state == ROUGH and len(close) else box

@@ -4,12 +4,15 @@ import ctypes
 import os
 import platform
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from manyhead.errors import InputError
 from manyhead.recipe import Training
+
+Placed = TypeVar("Placed", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,14 @@ class Hardware:
     def __str__(self) -> str:
         many = f", {self.processes} processes" if self.processes > 1 else ""
         return f"{self.device.type} in {'bf16' if self.bf16 else 'fp32'}{many}"
+
+    def place(self, network: Placed) -> Placed:
+        """On the device and channels last, which is the faster layout on CPUs and GPUs alike."""
+        layout = torch.contiguous_format if self.device.type == "mps" else torch.channels_last
+        for weight in network.to(self.device).parameters():
+            if weight.dim() == 4:
+                weight.data = weight.data.to(memory_format=layout)
+        return network.eval()
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

@@ -92,14 +92,18 @@ def plain_items(
     """The regions that prediction will use: whole images, boxes or tiles."""
     tasks = tasks if fitting else {name: task.but(share=1) for name, task in tasks.items()}
     for number, image in enumerate(images):
-        for sample, dense in zip(image.samples, image.dense, strict=True):
+        for sample, all_labels in zip(image.samples, image.labels, strict=True):
+            own = kept_labels(all_labels, str(number), tasks)
             if stage.view == "tiles":
                 regions = geometry.tiles(image.size, stage.size, image.step[:2], TILE_OVERLAP)
             else:
                 regions = geometry.around(image.box_of(sample)[None], stage.size, stage.context)
             for plane, planes in enumerate(image.planes):
-                places = {name: at[plane] for name, at in dense.items() if at[plane] >= 0}
-                labels = kept_labels(sample.labels | places, str(number), tasks)
+                labels = {
+                    name: label[plane] if tasks[name].dense else label
+                    for name, label in own.items()
+                    if not tasks[name].dense or label[plane] >= 0
+                }
                 anchor = _middle(labels, tasks) if sample.box is None else None
                 yield from (Item(region, planes, labels, anchor) for region in regions)
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from manyhead.errors import InputError
 from manyhead.recipe import Training
 from manyhead.report.history import History
 from manyhead.training.checkpoint import Checkpoint, changing_state
-from manyhead.training.feed import Batch, Feed, Order
+from manyhead.training.feed import Batch, Batches, Order
 from manyhead.training.objective import Objective
 from manyhead.training.optimizers import build_optimizers, schedule
 
@@ -27,23 +28,26 @@ CLEARLY_BETTER = 1.1  # late weights are steadier than a small validation set is
 
 
 class Loop:
-    def __init__(self, feed: Feed, validation: Feed, settings: Training, epoch: int) -> None:
+    def __init__(self, feed: Batches, validation: Batches, settings: Training, epoch: int) -> None:
         """An epoch is `epoch` samples."""
         self.feed, self.validation, self.settings = feed, validation, settings
         self.network, self.hardware = feed.network, feed.hardware
         self.objective = Objective(self.network, settings, self.hardware).to(self.hardware.device)
         self.optimizers = build_optimizers(self.objective, settings, self.hardware)
-        self._peaks = [(group, group["lr"]) for o in self.optimizers for group in o.param_groups]
-        self._weights = [weight for group, _ in self._peaks for weight in group["params"]]
+        self._peaks = [group["lr"] for group in self._groups()]
+        self._weights = [weight for group in self._groups() for weight in group["params"]]
         self._loss: Callable[[Batch], tuple[Tensor, Tensor]] = self.objective
-        self.order = Order(feed.items.weights, settings.batch, settings.seed)
+        self.order = Order(feed.weights, settings.batch, settings.seed)
         self.steps = math.ceil(settings.epochs * epoch / settings.batch)
         self.history = History(list(self.network.tasks))
 
-    def run(self, checkpoint: Checkpoint) -> History:
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
+    def run(self, checkpoint: Checkpoint | None) -> History:
         """Train, going on from the checkpoint if there is one, and keep the best weights."""
         best: dict[str, Tensor] = {}
-        if checkpoint.path.exists():
+        if checkpoint and checkpoint.path.exists():
             best, self.history = checkpoint.load(self.objective, self.optimizers)
         if self.hardware.processes > 1:
             self._loss = DistributedDataParallel(self.objective, find_unused_parameters=True)
@@ -62,7 +66,7 @@ class Loop:
                 history.seconds += time.monotonic() - started
                 if self._is_best():
                     history.chosen, best = len(history.epochs) - 1, changing_state(self.objective)
-                if self.hardware.rank == 0:
+                if checkpoint and self.hardware.rank == 0:
                     note(self._summary())
                     if (now := time.monotonic()) >= save_after or history.step == self.steps:
                         checkpoint.save(self.objective, self.optimizers, best, history)
@@ -86,13 +90,12 @@ class Loop:
         loss, sums = self._loss(batch)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._weights, MOST_GRADIENT_NORM, foreach=True)
-        for group, peak in self._peaks:
+        for group, peak in zip(self._groups(), self._peaks, strict=True):
             group["lr"] = peak * schedule((step + 0.5) / self.steps)
         for optimizer in self.optimizers:
             optimizer.step()
         if self.objective.covariance is not None and (step + 1) % STEPS_PER_COVARIANCE == 0:
-            if (weights := self.objective.linear_weights()).isfinite().all():
-                self.objective.covariance.update(weights)
+            self.objective.covariance.update(self.objective.linear_weights().nan_to_num(1))
         return sums
 
     def _review(self, sums: Tensor) -> None:
@@ -115,8 +118,8 @@ class Loop:
         history.validation.append((errors / labels).tolist())
         history.misses.append((misses / labels).tolist())
         history.weights.append(self.objective.balancer.weights().tolist())
-        curves = (sums.new_tensor(curve) for curve in (history.training, history.validation))
-        self.objective.balancer.review(*curves, done=history.step / self.steps)
+        training, validation = map(sums.new_tensor, (history.training, history.validation))
+        self.objective.balancer.review(training, validation, done=history.step / self.steps)
 
     def _is_best(self) -> bool:
         """By the main tasks' misses, each relative to its own mean so far."""
@@ -127,9 +130,11 @@ class Loop:
 
     def _summary(self) -> str:
         history = self.history
-        errors = list(zip(history.tasks, history.misses[-1], strict=True))[:6]
+        pairs = zip(history.tasks, history.misses[-1], strict=True)
+        errors = [f" {name} {error:.3f}" for name, error in pairs if math.isfinite(error)]
         left = history.seconds * (self.steps / history.step - 1)
         return (
-            f"{self.network.stage.name} {history.step / self.steps:4.0%}, {left:.0f} s left. "
-            "Validation: " + ", ".join(f"{name} {error:.3f}" for name, error in errors)
+            f"{self.network.stage.name} {history.step / self.steps:4.0%}, {left:.0f} s left."
+            + " Validation error:" * bool(errors)
+            + ",".join(errors[:6])
         )

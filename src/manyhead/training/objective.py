@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from manyhead.balancing import BALANCERS, Losses, TaskCovariance
 from manyhead.nets.heads import Terms
-from manyhead.nets.network import Network
+from manyhead.nets.network import Headed
 from manyhead.recipe import Training
 from manyhead.training.feed import Batch
 from manyhead.training.hardware import Hardware
@@ -21,7 +21,7 @@ class Objective(nn.Module):
     fixed_weights: Tensor
     powers: Tensor
 
-    def __init__(self, network: Network, settings: Training, hardware: Hardware) -> None:
+    def __init__(self, network: Headed, settings: Training, hardware: Hardware) -> None:
         super().__init__()
         self.network, self.hardware, self.prior_weight = network, hardware, settings.covariance
         tasks = network.tasks.values()

@@ -62,7 +62,7 @@ def build_optimizers(
     objective: Objective, settings: Training, hardware: Hardware
 ) -> list[torch.optim.Optimizer]:
     network = objective.network
-    trained = set(network.trunk.parameters()) if network.trunk.pretrained else set()
+    trained = network.trained_before()
     layers = [m for m in network.modules() if isinstance(m, nn.Conv2d | nn.Linear)]
     hidden = {layer.weight for layer in layers if settings.optimizer == "muon"} - trained
     matrices, groups = [], defaultdict(list)

@@ -6,18 +6,15 @@ from pathlib import Path
 
 from manyhead.console import note
 from manyhead.data.dataset import open_dataset
+from manyhead.data.made import MADE, changes_image
 from manyhead.errors import InputError
-from manyhead.evaluation.scores import Scores, score
-from manyhead.files import PathLike, locate, move_folder, write_text
-from manyhead.inference.manifest import MANIFEST, Manifest, Stage, model_folder, read_manifest
-from manyhead.inference.model import Model
-from manyhead.kinds import Objects
+from manyhead.evaluation.scores import score
+from manyhead.files import PathLike, locate, move_folder
+from manyhead.inference.manifest import MANIFEST, model_folder, read_manifest
 from manyhead.recipe import Recipe, read_recipe
 from manyhead.report.training import write_report
-from manyhead.training.calibrating import calibrate
-from manyhead.training.finding import train_finder_and_reader
+from manyhead.training.assembly import finish, train_stages
 from manyhead.training.hardware import choose_hardware
-from manyhead.training.items import plain_items
 from manyhead.training.stage import Run
 from manyhead.training.store import Store
 
@@ -37,6 +34,11 @@ def train(
     Until it is finished, the run lives in `OUT.partial`, from where `resume` goes on.
     """
     settings, root, start = prepare(recipe, data, epochs, seed)
+    for name, task in settings.tasks.items():
+        if task.made in MADE and changes_image(task) and len(settings.tasks) > 1:
+            raise InputError(
+                f"{recipe}: tasks.{name}: changes the image, so it must be the only task"
+            )
     out = Path(out)
     work = out.absolute().with_name(f"{out.resolve().name}.partial")
     hardware = choose_hardware(settings.training)
@@ -85,13 +87,19 @@ def prepare(
                 if part["trunk"]["name"] != trunks[name]["name"]:
                     raise InputError(f"{path}: trunk.name: {start} has {trunks[name]['name']!r}")
     if recipe.trunk.file:
-        document["trunk"]["file"] = locate(folder, recipe.trunk.file)
+        document["trunk"]["file"] = locate(folder.resolve(), recipe.trunk.file)
     changes = {key: v for key, v in (("epochs", epochs), ("seed", seed)) if v is not None}
     for part in (document, document.setdefault("finder", {})):
         part["training"] = part.get("training", {}) | changes
     for name, task in recipe.tasks.items():
         document["tasks"][name]["kind"] = task.kind
     return Recipe.checked(document, path), root, start
+
+
+def portable(recipe: Recipe, root: Path, start: Path | None) -> Recipe:
+    """The recipe with absolute paths, so that it can be written into any folder."""
+    sources = tuple(s.but(path=locate(root.resolve(), s.path)) for s in recipe.sources)
+    return recipe.but(sources=sources, start=start and str(start.resolve()))
 
 
 def _guard(out: Path, work: Path, resume: bool, overwrite: bool) -> None:
@@ -117,46 +125,3 @@ def _describe(store: Store) -> None:
     if dataset.problems:
         note(f"{len(dataset.problems)} warnings, which `manyhead check` lists. The first:")
         note(str(dataset.problems[0]))
-
-
-def train_stages(run: Run) -> None:
-    recipe, cuts = run.recipe, run.store.cuts
-    objects = next((task for task in recipe.tasks.values() if isinstance(task, Objects)), None)
-    stage = Stage(
-        name="main",
-        view="objects" if objects else recipe.input.view,
-        size=recipe.input.size,
-        context=recipe.input.context if objects or _has_boxes(run) else 1,
-        tasks=tuple(recipe.tasks),
-        trunk=recipe.trunk,
-    )
-    if objects:
-        train_finder_and_reader(run, stage, objects)
-    else:
-        fit, val = (plain_items(cuts[cut], stage, recipe.tasks, cut == "fit") for cut in cuts)
-        run.train(stage, fit, val, recipe.augment, recipe.training)
-
-
-def _has_boxes(run: Run) -> bool:
-    return any(sample.box is not None for sample in run.store.dataset.cuts["fit"])
-
-
-def finish(run: Run) -> tuple[Model, dict[str, Scores]]:
-    """Make the exported stages a calibrated model. Returns its validation scores too."""
-    recipe = run.recipe
-    Manifest(
-        input=recipe.input,
-        tasks=recipe.tasks,
-        stages=tuple(run.stages),
-        crops=_has_boxes(run),
-        candidates=recipe.finder.candidates,
-        level=recipe.uncertainty.level,
-        data=tuple(source.terms or Path(source.path).name for source in recipe.sources),
-    ).save(run.folder)
-    write_text(run.folder / "recipe.toml", recipe.to_toml())
-    model = Model(run.folder)
-    scores = calibrate(model, run.store.dataset)
-    for name, calibration in model.calibration.items():
-        if not calibration.holds:
-            note(f"{name}: {calibration.groups} held-out groups are too few to calibrate on")
-    return model, scores

@@ -1,7 +1,6 @@
 """Training and exporting the stages of one model."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +12,8 @@ from manyhead.console import note
 from manyhead.errors import InputError
 from manyhead.geometry import Array
 from manyhead.inference.manifest import Stage, member, read_manifest
+from manyhead.kinds import OBJECTS
+from manyhead.kinds.base import with_helpers
 from manyhead.nets.network import Network
 from manyhead.recipe import Augment, Recipe, Training
 from manyhead.report.history import History
@@ -21,6 +22,7 @@ from manyhead.training.export import export
 from manyhead.training.feed import Feed, FrozenFeed, Order
 from manyhead.training.hardware import Hardware
 from manyhead.training.items import Item, stack
+from manyhead.training.jobs import fingerprint
 from manyhead.training.loop import Loop
 from manyhead.training.store import Store
 
@@ -28,12 +30,15 @@ MOST_VALIDATION_ITEMS = 1500
 LABELS_TO_ADAPT_TO = 1024
 
 
+def _without_files(stage: Stage) -> Stage:
+    return stage.but(trunk=stage.trunk.without_files())
+
+
 def load_network(folder: Path, name: str) -> Network | None:
     """A model folder's trained stage, if it has one of this name."""
     manifest = read_manifest(folder)
-    for stage in (stage for stage in manifest.stages if stage.name == name):
-        trunk = stage.trunk.but(pretrained=False, file=None)
-        network = Network(stage.but(trunk=trunk), manifest.tasks, manifest.input.depth)
+    for stage in (_without_files(stage) for stage in manifest.stages if stage.name == name):
+        network = Network(stage, with_helpers(manifest.tasks), manifest.input.depth)
         network.load_state_dict(safetensors.torch.load_file(member(folder, f"{name}.safetensors")))
         return network.eval()
     return None
@@ -48,8 +53,11 @@ class Run:
     hardware: Hardware
     work: Path
     start: Path | None = None
-    stages: list[Stage] = field(default_factory=list)
+    exports: bool = True
+    stages: dict[str, Stage] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)
+    examples: dict[str, Array] = field(default_factory=dict)
+    """Crops that each stage was trained on."""
 
     @property
     def folder(self) -> Path:
@@ -63,13 +71,21 @@ class Run:
         val: Iterable[Item],
         augment: Augment,
         settings: Training,
-    ) -> Network:
-        """Train one stage to its end and export it. An epoch is one draw for each item."""
+        parent: Network | None = None,
+        only: Collection[str] = (),
+    ) -> tuple[Feed, Feed]:
+        """Train one stage to its end and export it. An epoch is one draw for each item.
+
+        It starts from `parent`, or else from the recipe's `start`. With `only`, just those
+        tasks' heads learn.
+        """
         torch.manual_seed(settings.seed)
-        parent = load_network(self.start, stage.name) if self.start else None
-        trunk = stage.trunk.but(pretrained=False, file=None) if parent else stage.trunk
-        network = Network(stage.but(trunk=trunk), self.recipe.tasks, self.recipe.input.depth)
-        network.to(self.hardware.device, memory_format=torch.channels_last).eval()
+        parent = parent or (load_network(self.start, stage.name) if self.start else None)
+        tasks, channels = with_helpers(self.recipe.tasks), self.recipe.input.depth
+        network = Network(_without_files(stage) if parent else stage, tasks, channels)
+        self.hardware.place(network)
+        if only:
+            network.freeze_all_but(only)
         held_out = list(val)
         held_out = held_out[:: 1 + len(held_out) // MOST_VALIDATION_ITEMS]
         feed, validation = (
@@ -78,44 +94,42 @@ class Run:
             )
             for rows in (fit, held_out)
         )
-        if not feed.items.weights.any():
+        if not feed.weights.any():
             raise InputError(f"no labels are left to train {', '.join(stage.tasks)} on")
         _adapt_heads(feed)
         if parent:
             network.inherit(parent)
-        examples = _examples(
-            feed, 256 if self.recipe.int8 else 3, self.recipe.input.scaling == "photo"
-        )
-        if network.trunk.has_front and not any(t.motion == "boxes" for t in network.tasks.values()):
+        count, photos = 256 if self.recipe.int8 else 3, self.recipe.input.scaling == "photo"
+        self.examples[stage.name] = _examples(feed, count, photos)
+        if network.trunk.has_front and OBJECTS not in network.tasks:
             feed = FrozenFeed(feed, settings.views, settings.seed)
             validation = FrozenFeed(validation, 1, 0) if held_out else validation
         decisive = (stage, augment, settings, self.recipe.input, *network.tasks.values())
-        described = " ".join(part.model_dump_json(exclude_defaults=True) for part in decisive)
-        described += f" {self.store.checksum} {len(feed.items)}"
-        checkpoint = Checkpoint(
-            self.work / f"{stage.name}.checkpoint", hashlib.sha256(described.encode()).hexdigest()
-        )
+        identity = fingerprint(*decisive, self.store.checksum, len(feed.items))
+        title = "attention" if only else stage.name
         loop = Loop(feed, validation, settings, len(feed.items))
         if self.hardware.rank == 0:
             size = sum(weight.numel() for weight in network.parameters())
             note(
-                f"Training {stage.name}: {stage.trunk.name}, {size:,} weights, "
-                f"{loop.steps:,} steps of {settings.batch} on {self.hardware}"
+                f"Training {title} for {', '.join(stage.tasks[:6])}: {stage.trunk.name}, {size:,} "
+                f"weights, {loop.steps:,} steps of {settings.batch} on {self.hardware}"
             )
-        self.histories[stage.name] = loop.run(checkpoint)
-        self.stages.append(stage.but(trunk=stage.trunk.but(file=None)))
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.histories[title] = loop.run(Checkpoint(self.work / f"{title}.checkpoint", identity))
+        self._save(stage, network)
+        return feed, validation
+
+    def _save(self, stage: Stage, network: Network) -> None:
+        self.stages[stage.name] = _without_files(stage)
         save_tensors(network.state_dict(), self.folder / f"{stage.name}.safetensors")
-        export(
-            network, examples, self.recipe.uncertainty.samples, self.folder / f"{stage.name}.onnx"
-        )
-        return network
+        if self.exports:
+            pixels, samples = self.examples[stage.name][:3], self.recipe.uncertainty.samples
+            export(network, pixels, samples, self.folder / f"{stage.name}.onnx")
 
 
 @torch.no_grad()
 def _adapt_heads(feed: Feed) -> None:
     dense = any(task.dense for task in feed.network.tasks.values())
-    indices = Order(feed.items.weights, LABELS_TO_ADAPT_TO // (16 if dense else 1), 0)[0]
+    indices = Order(feed.weights, LABELS_TO_ADAPT_TO // (16 if dense else 1), 0)[0]
     targets = feed.targets(indices, feed.changes(indices, np.random.default_rng(0)))
     for head, labels in zip(feed.network.heads, targets, strict=True):
         head.adapt(labels)
@@ -123,6 +137,6 @@ def _adapt_heads(feed: Feed) -> None:
 
 def _examples(feed: Feed, count: int, photos: bool) -> Array:
     """Crops as the exported graph takes them."""
-    indices = Order(feed.items.weights, count, 0)[0]
+    indices = Order(feed.weights, count, 0)[0]
     pixels = feed.pixels(indices, feed.changes(indices, None)).permute(0, 2, 3, 1).cpu().numpy()
     return np.asarray((pixels * 255).round().astype(np.uint8) if photos else pixels)

@@ -1,6 +1,7 @@
 """A data set decoded into the cache, at the resolutions that its recipe needs."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from manyhead.errors import refuse
 from manyhead.geometry import Array, Size
 from manyhead.inference.finding import first_level
 from manyhead.kinds import Objects
+from manyhead.kinds.category import with_glimpses
 from manyhead.recipe import Recipe
 
 
@@ -28,8 +30,8 @@ class Stored:
     step: Array
     planes: Array
     """(slices, neighbours) places in the cache."""
-    dense: list[dict[str, Array]]
-    """For each sample and per-pixel task, each slice's place; negative if it has no label."""
+    labels: list[dict[str, Array]]
+    """For each sample. A per-pixel label is each slice's place, negative if it has none."""
     objects: Array
 
     def box_of(self, sample: Sample) -> Array:
@@ -37,42 +39,53 @@ class Stored:
 
 
 class Store:
-    def __init__(self, recipe: Recipe, dataset: Dataset, folder: Path) -> None:
-        """Decodes every image, so that no problem waits until after training."""
-        self.recipe, self.dataset, self.cache, self.checksum = recipe, dataset, Cache(folder), 0
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, folder: Path, cuts: Sequence[str] = ("fit", "val")
+    ) -> None:
+        """Caches `cuts` and decodes the others too, so that no problem shows only later."""
+        self.recipe, self.dataset, self.cache = recipe, dataset, Cache(folder)
+        self.checksums: dict[str | None, int] = defaultdict(int)
+        """Of each task's labels, and under None of the images."""
         self.cuts = {
             name: [self._put(scene) for scene in dataset.scenes(dataset.cuts[name], "Decoding")]
-            for name in ("fit", "val")
+            for name in cuts
         }
-        for _ in dataset.scenes(dataset.cuts["calibration"] + dataset.cuts["test"], "Checking"):
-            pass
+        others = [s for name, samples in dataset.cuts.items() if name not in cuts for s in samples]
+        for scene in dataset.scenes(others, "Checking"):
+            self._add_to_checksums(scene)
         refuse(dataset.problems)
 
+    @property
+    def checksum(self) -> int:
+        return sum(self.checksums.values())
+
+    def _add_to_checksums(self, scene: Scene) -> None:
+        labels = (pair for truths in scene.truths for pair in truths.items())
+        for key, values in ((None, scene.picture.planes), (None, scene.objects), *labels):
+            self.checksums[key] = zlib.crc32(np.ascontiguousarray(values).data, self.checksums[key])
+
     def _put(self, scene: Scene) -> Stored:
-        recipe, picture = self.recipe, scene.picture
-        levels = _levels(recipe, scene)
+        self._add_to_checksums(scene)
+        settings, picture, levels = self.recipe.input, scene.picture, _levels(self.recipe, scene)
 
-        def put(plane: Array, label: bool) -> int:
-            if label and np.isnan(plane).all():
-                return -1
-            self.checksum = zlib.crc32(np.ascontiguousarray(plane).data, self.checksum)
-            return self.cache.put_pyramid(plane, levels, label)
+        def put(name: str, label: Array) -> Array:
+            if not self.dataset.tasks[name].dense:
+                return label
+            return np.array(
+                [
+                    -1 if np.isnan(p).all() else self.cache.put_pyramid(p, levels, True)
+                    for p in label
+                ]
+            )
 
-        places = np.array([put(plane, False) for plane in picture.planes])
-        dense = [
-            {
-                name: np.array([put(p, True) for p in truth[name]])
-                for name in sample.files
-                if name in truth
-            }
-            for sample, truth in zip(scene.samples, scene.truths, strict=True)
+        places = np.array([self.cache.put_pyramid(plane, levels) for plane in picture.planes])
+        labels = [
+            {name: put(name, label) for name, label in truths.items() if name in self.dataset.tasks}
+            for truths in scene.truths
         ]
-        objects = scene.objects
-        for label in (objects, *(v for sample in scene.samples for v in sample.labels.values())):
-            self.checksum = zlib.crc32(label.tobytes(), self.checksum)
-        planes = places[[picture.with_neighbours(i, recipe.input) for i in range(len(places))]]
+        planes = places[[picture.with_neighbours(i, settings) for i in range(len(places))]]
         return Stored(
-            scene.samples, picture.size, picture.step(recipe.input), planes, dense, objects
+            scene.samples, picture.size, picture.step(settings), planes, labels, scene.objects
         )
 
 
@@ -90,5 +103,8 @@ def _levels(recipe: Recipe, scene: Scene) -> range:
         steps = geometry.step_of(geometry.around(boxes, size))
     widest = recipe.input.context if any(s.box is not None for s in scene.samples) else 1
     low, high = min(*recipe.augment.zoom, 1), max(*recipe.augment.zoom, 1)
+    high /= min(
+        (s for task in with_glimpses(recipe.tasks).values() for s in task.glimpses), default=1
+    )
     finest, coarsest = geometry.level_for([steps.min() / high, steps.max() * widest / low])
     return range(finest, coarsest + 1)

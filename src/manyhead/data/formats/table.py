@@ -151,7 +151,7 @@ def read(path: Path, source: Source) -> Reading:
     )
     has_boxes = all(column in table.names for column in BOX_COLUMNS)
     boxes = table.take_together(BOX_COLUMNS) if has_boxes else np.full((len(images), 4), np.nan)
-    boxed = np.isfinite(boxes).all(-1).tolist()
+    boxed = np.isfinite(boxes.sum(-1)).tolist()
     samples = []
     for index, origin in enumerate(table.origins):
         split = SPLIT_WORDS.get(splits[index].lower())

@@ -4,6 +4,7 @@ from typing import Any
 
 from manyhead.inference.manifest import Stage
 from manyhead.kinds import Task
+from manyhead.nets.heads.attention import AttentionHead
 from manyhead.nets.heads.base import Head, Terms
 from manyhead.nets.heads.classes import CategoryHead, MaskHead
 from manyhead.nets.heads.objects import ConfirmingHead, FindingHead
@@ -12,6 +13,7 @@ from manyhead.nets.heads.quantity import FieldHead, NumberHead
 
 HEADS: dict[tuple[str, str | None], type[Head[Any]]] = {
     ("category", None): CategoryHead,
+    ("attention", None): AttentionHead,
     ("mask", None): MaskHead,
     ("number", None): NumberHead,
     ("field", None): FieldHead,

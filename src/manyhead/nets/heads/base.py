@@ -37,8 +37,10 @@ class Head(nn.Module, ABC, Generic[Kind]):
     Every parameter and buffer has the tasks along its first axis.
     """
 
+    reads: ClassVar[str] = "vector"
+    """The shared `vector`, the shared `map`, or the trunk's own last map of `features`."""
     stride: ClassVar[int | None] = None
-    """Of the shared map that it wants to read; None for the shared vector."""
+    """That it wants the shared map to have."""
     subpixels: ClassVar[int] = 1
     """Outputs along each side of a cell of that map."""
     answers_noise: ClassVar[bool] = True
@@ -78,11 +80,18 @@ class Head(nn.Module, ABC, Generic[Kind]):
         weight = self.weight[None] if keep is None else self.weight * keep[:, None, None]
         samples, weight = len(weight), weight.flatten(0, 2)
         bias = self.bias.flatten().repeat(samples)
-        raw = functional.linear(shared.movedim(1, -1), weight, bias)
+        return self._arranged(functional.linear(shared.movedim(1, -1), weight, bias), samples)
+
+    def each(self, own: Tensor) -> Tensor:
+        """As `forward`, where each task has its own (batch, tasks, features, ...) input."""
+        raw = torch.einsum("btf...,tof->b...to", own, self.weight) + self.bias
+        return self._arranged(raw.flatten(-2), 1)
+
+    def _arranged(self, raw: Tensor, samples: int) -> Tensor:
         if self.stride is not None:
             cells = raw.unflatten(-1, (-1, self.subpixels, self.subpixels))
             raw = cells.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3).contiguous()
-        return raw.unflatten(1, (samples, len(self.names), self.outputs))
+        return torch.unflatten(raw, 1, (samples, len(self.names), self.outputs))
 
     @abstractmethod
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:

@@ -64,6 +64,7 @@ class CategoryHead(Head[Classes]):
 
 
 class MaskHead(CategoryHead):
+    reads = "map"
     stride = 2
     subpixels = 2
 

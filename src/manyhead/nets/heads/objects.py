@@ -44,6 +44,7 @@ class FindingHead(ObjectsHead):
     Much larger objects are background, so that their parts stay quiet at fine levels.
     """
 
+    reads = "map"
     stride = 8
 
     def adapt(self, targets: Tensor) -> None:

@@ -88,6 +88,7 @@ class HeatmapHead(PointsHead):
     Unlike a peak, the mean vote is finer than a cell and may lie outside the image.
     """
 
+    reads = "map"
     stride = 8
 
     @property

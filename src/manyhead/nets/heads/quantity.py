@@ -52,6 +52,9 @@ class NumberHead(Head[Quantity]):
         error = residual.square() / 2 if self.gaussian else residual.abs()
         return Terms(error, known, floored(log_scale, SCALE_FLOORS[self.task.noise]))
 
+    def misses(self, raw: Tensor, targets: Tensor, terms: Terms) -> Tensor:
+        return ((2 * terms.error).sqrt() if self.gaussian else terms.error) * self.spread
+
     def decode(self, raw: Tensor) -> dict[str, Tensor]:
         values, log_scales = raw.chunk(2, 3)
         value, parameter = moments(values)
@@ -66,5 +69,6 @@ class NumberHead(Head[Quantity]):
 
 
 class FieldHead(NumberHead):
+    reads = "map"
     stride = 2
     subpixels = 2

@@ -7,6 +7,7 @@ from manyhead.errors import InputError
 from manyhead.geometry import Size
 from manyhead.nets.trunks.base import Trunk
 from manyhead.nets.trunks.highres import HighRes
+from manyhead.nets.trunks.joined import Joined
 from manyhead.nets.trunks.small import Small, Swift
 from manyhead.nets.trunks.tcdcn import Tcdcn
 
@@ -19,6 +20,8 @@ BUILT_IN: dict[str, Callable[[recipe.Trunk, int, Size], Trunk]] = {
 
 
 def build_trunk(settings: recipe.Trunk, channels: int, size: Size) -> Trunk:
+    if settings.members:
+        return Joined(settings, channels, size, build_trunk)
     if settings.name not in BUILT_IN:
         from manyhead.nets.trunks.pretrained import Pretrained  # timm takes seconds to import
 

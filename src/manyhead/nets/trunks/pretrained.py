@@ -71,7 +71,7 @@ class Pretrained(Trunk):
             every = max(1, len(self.stages) // TRANSFORMER_MAPS)
             self.taps = sorted(range(len(self.stages) - 1, -1, -every)[:TRANSFORMER_MAPS])
         self.strides = [self.stages[index]["reduction"] for index in self.taps]
-        self.boundary = None
+        self.boundary: int | None = None
         if settings.frozen is True or 0 < len(self.stages) <= settings.frozen:
             self.requires_grad_(False)
         elif settings.frozen:
@@ -97,7 +97,7 @@ class Pretrained(Trunk):
 
         def after(index: int, module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
             outputs[index] = given if given is not None and index == self.boundary else output
-            if index == last:
+            if index == last and not torch.compiler.is_exporting():  # which prunes by itself
                 raise _Reached
             return outputs[index]
 
@@ -106,7 +106,8 @@ class Pretrained(Trunk):
                 module = self.model.get_submodule(stage["module"])
                 hooks.enter_context(module.register_forward_hook(partial(after, index)))
             final = self.model.forward_features((pixels - self.mean) / self.deviation)
-            return outputs, self.model.forward_head(final, pre_logits=True)
+            if last is None:
+                return outputs, self.model.forward_head(final, pre_logits=True)
         return outputs, None
 
     def _as_map(self, index: int, output: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""`compare`: each task alone against together, and the balancing methods, over seeds."""

@@ -1,0 +1,94 @@
+"""Training every variant over every seed, on data that is decoded once."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from manyhead.comparison.variants import variants
+from manyhead.comparison.verdicts import conclusion, judge, table_header, table_rows
+from manyhead.console import note
+from manyhead.data.dataset import open_dataset
+from manyhead.evaluation.scores import score
+from manyhead.files import PathLike, claim_folder, read_text, write_text
+from manyhead.recipe import Recipe
+from manyhead.report.page import Charts, write_page
+from manyhead.training.assembly import finish, train_stages
+from manyhead.training.hardware import choose_hardware
+from manyhead.training.jobs import fingerprint, run_jobs
+from manyhead.training.pipeline import portable, prepare
+from manyhead.training.stage import Run
+from manyhead.training.store import Store
+
+
+def compare(
+    recipe: PathLike,
+    out: PathLike,
+    *,
+    data: PathLike | None = None,
+    epochs: float | None = None,
+    seeds: int = 3,
+    methods: Sequence[str] | None = None,
+    leave_out: bool = False,
+) -> dict[str, Any]:
+    """Train each main task alone, and all tasks under each method, for the same number of steps.
+
+    Writes `comparison.json`, `report.html` and `best.toml` into `out`. Finished runs are kept.
+    """
+    base, root, start = prepare(recipe, data, epochs, None)
+    recipes, out = variants(base, methods, leave_out), claim_folder(Path(out), "runs")
+    store = Store(base, open_dataset(base, root), out)
+    results: dict[str, list[Path]] = {name: [] for name in recipes}
+    jobs = {}
+    for seed in range(base.training.seed, base.training.seed + seeds):
+        for name, variant in recipes.items():
+            seeded = variant.but(training=variant.training.but(seed=seed))
+            path = out / "runs" / f"{fingerprint(seeded, store.checksum)}.json"
+            results[name].append(path)
+            jobs[path] = partial(_run, f"{name}, seed {seed}", seeded, store, start, path)
+    with closing(store.cache):
+        first = run_jobs(jobs)
+    outcomes = {name: [json.loads(read_text(p)) for p in paths] for name, paths in results.items()}
+    comparison = judge(base, outcomes)
+    if first:
+        write_text(out / "comparison.json", json.dumps(comparison, indent=1))
+        if comparison["best"]:
+            write_text(
+                out / "best.toml", portable(recipes[comparison["best"]], root, start).to_toml()
+            )
+        _write_report(out, comparison, seeds)
+    return comparison
+
+
+def _run(title: str, recipe: Recipe, store: Store, start: Path | None, path: Path) -> None:
+    note(title)
+    hardware = choose_hardware(recipe.training, together=False)
+    run = Run(recipe, store, hardware, path.with_suffix(".partial"), start)
+    train_stages(run)
+    model, validation = finish(run)
+    test = score(model, store.dataset.scenes(store.dataset.cuts["test"], "Testing"))
+    outcome = {
+        part: {name: found.values() for name, found in scores.items()}
+        for part, scores in (("validation", validation), ("test", test))
+    }
+    write_text(path, json.dumps({"run": title} | outcome, indent=1))
+    shutil.rmtree(run.work)
+
+
+def _write_report(out: Path, comparison: dict[str, Any], seeds: int) -> None:
+    sections = []
+    for name, task in comparison["tasks"].items():
+        charts, rows = Charts(), task["rows"][::-1]
+        with charts.new("Each seed", task["metric"], size=(6, 1 + 0.3 * len(rows))) as axes:
+            for height, row in enumerate(rows):
+                axes.plot(row["values"], [height] * len(row["values"]), "o", color="C0", alpha=0.6)
+            axes.axvline(rows[-1]["mean"], color="#aab1bb", ls=":")
+            axes.set_yticks(range(len(rows)), [row["variant"] for row in rows])
+        sections.append(
+            (name, conclusion(name, task), table_header(task), table_rows(task), charts)
+        )
+    page = {"title": out.name, "sections": sections, "seeds": seeds}
+    write_page(out / "report.html", "comparison.html", **comparison, **page)

@@ -1,0 +1,97 @@
+"""Run as a script under `torchrun`, this file is the worker of its own test."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from manyhead.balancing import BALANCERS
+from manyhead.data.dataset import open_dataset
+from manyhead.recipe import read_recipe
+from manyhead.training import assembly, items
+from manyhead.training.feed import Feed
+from manyhead.training.hardware import choose_hardware
+from manyhead.training.loop import Loop
+from manyhead.training.stage import Network
+from manyhead.training.store import Store
+
+
+def gradients_and_states(path):
+    recipe, root = read_recipe(path)
+    hardware, found = choose_hardware(recipe.training), {}
+    store = Store(recipe, open_dataset(recipe, root), root)
+    stage = assembly.main_stage(recipe, store.dataset)
+    for method in BALANCERS:
+        torch.manual_seed(0)
+        network = Network(stage, recipe.tasks, 3)
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                module.requires_grad_(False)
+        rows = items.stack(
+            items.plain_items(store.cuts["fit"], stage, recipe.tasks, True), stage, recipe.tasks
+        )
+        rows.labels["colour"][4:] = np.nan  # the second process never sees one
+        feed = Feed(rows, store.cache, network, recipe.augment, hardware)
+        loop = Loop(feed, feed, recipe.training.but(balancing=method), 8)
+        loop.order = [np.arange(8)] * loop.steps
+        loop.run(None)
+        found |= {f"{method}/{k}": v for k, v in loop.objective.balancer.state_dict().items()}
+        found |= {
+            f"{method}/{k}/grad": v.grad
+            for k, v in loop.objective.named_parameters()
+            if v.grad is not None
+        }
+        found[f"{method}/errors"] = torch.tensor(loop.history.training)
+    return {key: value.contiguous() for key, value in found.items()}
+
+
+def torchrun(*arguments):
+    """Two processes with `torchrun`'s environment, meeting on a free loopback port."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "OMP_NUM_THREADS": "1"}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, *map(str, arguments)], env=os.environ | shared | {"RANK": rank}
+        )
+        for rank in "01"
+    ]
+    assert [worker.wait(300) for worker in workers] == [0, 0]
+
+
+def test_two_processes_give_one_processs_gradients_and_balancer_state(tmp_path, few_kites):
+    from helpers import recipe_for
+
+    recipe = recipe_for(
+        few_kites,
+        tmp_path / "r.toml",
+        tasks={"colour": {"role": "auxiliary"}},
+        trunk={"width": 0.2, "dropout": 0, "neck": 16},
+        training={
+            "batch": 8,
+            "epochs": 40,
+            "rate": 1e-5,
+            "precision": "fp32",
+            "optimizer": "adamw",
+        },
+    )
+    torchrun(__file__, recipe)
+    together = safetensors.torch.load_file(tmp_path / "0.safetensors")
+    torch.testing.assert_close(together, gradients_and_states(recipe), atol=2e-3, rtol=0.01)
+    torchrun("-m", "manyhead", "train", recipe, "--out", tmp_path / "model", "--epochs", 2)
+    assert (tmp_path / "model/report.html").is_file()
+
+
+if __name__ == "__main__":
+    recipe = Path(sys.argv[1])
+    safetensors.torch.save_file(
+        gradients_and_states(recipe), recipe.with_name(f"{os.environ['RANK']}.safetensors")
+    )
