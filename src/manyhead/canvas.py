@@ -1,5 +1,6 @@
 """Drawing on a copy of an image, in the image's own coordinates."""
 
+import textwrap
 from collections.abc import Sequence
 
 import cv2
@@ -10,7 +11,7 @@ from manyhead.geometry import Array, warp
 
 ANSWER_COLOUR, LABEL_COLOUR = (0, 230, 170), (255, 190, 40)
 PAPER, INK = (22, 26, 34), (235, 238, 242)
-LINE_HEIGHT = 16
+LINE_HEIGHT, LETTER_WIDTH = 16, 7
 
 
 class Canvas:
@@ -42,7 +43,7 @@ class Canvas:
         self._pen.rectangle((np.asarray(box) * self.scale).tolist(), outline=self.colour, width=2)
 
     def caption(self, text: str) -> None:
-        self._captions.append((self.prefix + " ".join(text.split()), self.colour))
+        self._captions.append((self.prefix + text, self.colour))
 
     def values_panel(self, name: str, values: Array) -> None:
         """Panels of one name share their colour scale, so label and answer can be compared."""
@@ -76,8 +77,12 @@ class Canvas:
         self._panels.append(panel)
 
     def finish(self, most_captions: int = 12) -> Image.Image:
-        captions = self._captions[:most_captions]
         sheet = contact_sheet([self._image, *self._panels], 1 + len(self._panels), gap=0)
+        captions = [
+            (line, colour)
+            for text, colour in self._captions[:most_captions]
+            for line in textwrap.wrap(text, max(sheet.width // LETTER_WIDTH, 8))
+        ]
         below = LINE_HEIGHT * len(captions) + 6 * bool(captions)
         page = Image.new("RGB", (sheet.width, sheet.height + below), PAPER)
         page.paste(sheet)

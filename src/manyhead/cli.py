@@ -3,6 +3,7 @@
 Exit status: 0 done; 1 some inputs failed; 2 nothing could start.
 """
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -224,6 +225,8 @@ def plan(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
     try:
         app()
     except (InputError, OSError) as error:

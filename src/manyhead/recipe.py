@@ -146,8 +146,8 @@ class Training(Settings):
     """Decoupled weight decay."""
     optimizer: Literal["muon", "adamw"] = "muon"
     """For new hidden layers. All others use AdamW."""
-    balancing: Balancing = "equal"
-    """How the tasks' losses are weighed."""
+    balancing: Balancing = "dynamic"
+    """How losses are weighed. Without auxiliary tasks, `dynamic` and `stopping` are `equal`."""
     covariance: NonNegativeFloat = 0
     """Weight of TCDCN's task covariance prior; 0 turns it off."""
     views: PositiveInt = 4
@@ -195,6 +195,8 @@ class Map(Settings):
     """Tasks that are no source."""
     order: PositiveInt = 3
     """The most sources in one transfer."""
+    transitive: bool = False
+    """Also measure chains through another target. They are reported, but not planned with."""
     labels: Annotated[int, Field(ge=2)] = 128
     """Labelled images that a readout learns from."""
     epochs: PositiveFloat = 25

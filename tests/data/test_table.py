@@ -59,6 +59,7 @@ def test_a_missing_label_leaves_the_rows_others(tmp_path):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("/", "\\"),
         CLEAN.replace("image,kind,weight,nose_x", "Image,KIND,Weight,Nose_X"),
+        CLEAN.replace("nose_x,nose_y", "Nose X,Nose Y"),
         CLEAN.replace("cat", "Cat").replace("train", "Train"),
         CLEAN.replace("dog,,", "dog,NA,"),
     ],
@@ -131,6 +132,7 @@ def test_kinds_are_guessed_from_the_cells(tmp_path):
     }
     assert guesses["smile"].classes == ("no", "Yes")
     assert not guesses["ear"].can_mirror
+    assert guesses["grade"].sided
 
 
 def test_mirror_pairs_come_from_the_names():

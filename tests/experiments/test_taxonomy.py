@@ -128,13 +128,22 @@ def test_a_map_recovers_a_known_relation_grows_and_trains_its_plan(tmp_path):
     assert sum(t.affinity for t in first if t.target == "halos") == pytest.approx(1)
 
     computed = {path: path.stat().st_mtime_ns for path in out.rglob("*.safetensors")}
-    settings["map"] |= {"built_in": ["jigsaw"], "source_only": ["discs", "jigsaw"]}
+    settings["map"] |= {
+        "built_in": ["jigsaw"],
+        "source_only": ["discs", "jigsaw"],
+        "transitive": True,
+    }
     grown = affinities.read_affinities(
         manyhead.map(recipe_for(table, tmp_path / "more.toml", **settings), out)
     )
     assert ("jigsaw",) in {transfer.sources for transfer in grown}
     assert all(path.stat().st_mtime_ns == written for path, written in computed.items())
     assert len(list((out / "encoders").iterdir())) == 6
+    chains = json.loads((out / "map.json").read_text())["chains"]
+    assert {(one["through"], one["target"]) for one in chains} == {
+        ("bars", "halos"),
+        ("halos", "bars"),
+    }
 
     model = manyhead.train_plan(out, manyhead.plan(out, 2), tmp_path / "model")
     found = manyhead.evaluate(model, table)

@@ -57,6 +57,15 @@ def test_answers_are_in_the_pixels_of_the_given_image(kite_model, image):
     np.testing.assert_allclose(large["radius"], 16 * small["radius"], rtol=0.01)
 
 
+def test_aligned_crops_do_not_depend_on_the_objects_turn(kite_model, image):
+    model = manyhead.load(kite_model)
+    with Image.open(image) as opened:
+        crops = [model.align(model.predict(opened.rotate(turn, 3)), 48)[0] for turn in (-12, 12)]
+    for crop in crops:
+        nose, _, tail, _ = model.predict(crop)["landmarks"]["xy"]
+        assert abs(nose[0] - tail[0]) < 2 < tail[1] - nose[1]
+
+
 def test_the_level_sets_the_width(kite_model, image):
     radii = [
         manyhead.load(kite_model, level=level).predict(image)["landmarks"]["radius"]

@@ -50,6 +50,16 @@ def test_sided_classes_swap_in_categories_and_masks(changes):
     assert labels[:, 0].tolist() == masks[:, 0, 16, 16].tolist() == (1 + mirrored(changes)).tolist()
 
 
+def test_classes_of_unknown_sides_are_not_learned_from_mirror_images(changes):
+    unknown = {"classes": ("1", "2"), "sided": True}
+    labels = augment.move_label(Category(**unknown), np.ones((COUNT, 1)), changes, SIZE)
+    masks = augment.move_planes(
+        Mask(**unknown), windows(np.ones((40, 40, 1))), changes.regions, SIZE
+    )
+    assert np.isnan(labels[:, 0]).tolist() == mirrored(changes).tolist()
+    assert masks[:, 0, 16, 16].isnan().tolist() == mirrored(changes).tolist()
+
+
 def test_vectors_turn_with_the_image(changes):
     slope = np.arange(40)[None, :, None] * 0.6 + np.arange(40)[:, None, None] * 0.8
     crops = augment.resample(windows(slope), changes.regions, SIZE)[:, 0]

@@ -157,11 +157,14 @@ def _input(seen: Survey, reading: Reading, tiled: bool) -> tuple[Choice, int]:
 
 def _augment(seen: Survey, tasks: dict[str, Task], dense: bool) -> Choice:
     located = [task for task in tasks.values() if task.motion != "still"]
-    mirror = bool(located) and all(task.can_mirror for task in tasks.values())
+    # Several channels might be a direction, such as flow, which would have to turn with the image.
+    unknown = any(task.motion == "linear" and task.shape[0] > 1 for task in located)
+    safe = all(task.can_mirror and task.survives_mirroring for task in located)
+    mirror = bool(located) and safe and not unknown
     settings: dict[str, Any] = {"mirror": mirror}
     reason = "Mirrored, with sides swapped." if mirror else "Not mirrored, since sides may matter."
     if dense:
-        settings |= {"zoom": [0.9, 1.2], "rotate": 8, "erase": 0, "blur": 0}
+        settings |= {"zoom": [0.9, 1.2], "rotate": 0 if unknown else 8, "erase": 0, "blur": 0}
     elif seen.spread and OBJECTS not in tasks:
         closest = round(float(np.clip(0.55 / seen.spread, 1.25, 2.3)), 1)
         settings |= {"zoom": [0.9, closest], "rotate": 35}

@@ -35,5 +35,5 @@ def demo(out: PathLike = "manyhead-demo") -> Path:
     faces = Model("faces").predict(skimage.data.astronaut())  # NASA's, in the public domain
     faces.draw().save(drawn / "astronaut.png")
     note(f"\nThe `faces` model found {len(faces.objects)} face in {drawn / 'astronaut.png'}")
-    note(f"\nOpen the report: {model / 'report.html'}")
+    print(f"\nOpen the report: {model / 'report.html'}")
     return model / "report.html"

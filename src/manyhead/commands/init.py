@@ -7,7 +7,6 @@ from typing import Any
 import tomlkit
 
 from manyhead.commands.choices import Choice, choose
-from manyhead.console import note
 from manyhead.data.formats import format_of
 from manyhead.data.guess import guess_tasks
 from manyhead.data.samples import Reading
@@ -39,10 +38,10 @@ def init(
     reading = read_source(Source.checked(source, "init").but(ignore=()), Path())
     if not reading.samples:
         refuse(reading.problems)
-    note(f"{data}: {len(reading.samples):,} samples in the format {source['format']!r}")
+    print(f"{data}: {len(reading.samples):,} samples in the format {source['format']!r}")
     tasks = _tasks(reading, source, data)
     if reading.problems:
-        note(
+        print(
             f"{len(reading.problems)} problems, which `manyhead check` lists: {reading.problems[0]}"
         )
     choices = choose(reading, tasks)
@@ -51,8 +50,8 @@ def init(
     Recipe.checked(tomlkit.parse(text).unwrap(), data)
     write_text(out, text)
     for choice in choices.values():
-        note(choice.reason)
-    note(f"Wrote {out}")
+        print(choice.reason)
+    print(f"Wrote {out}")
     return out
 
 
@@ -66,19 +65,21 @@ def _tasks(reading: Reading, source: dict[str, Any], data: Path) -> dict[str, Ta
         if name.casefold() in ignored:
             continue
         if isinstance(guess, str):
-            note(f"  {name}: not a task, since {guess}")
+            print(f"  {name}: not a task, since {guess}")
             continue
         if name in ANSWER_KEYS:
             source.setdefault("rename", {})[name] = f"{name}_label"
-            note(f"  {name}: answers use this key, so it becomes {(name := f'{name}_label')}")
+            print(f"  {name}: answers use this key, so it becomes {(name := f'{name}_label')}")
         tasks[name] = guess
-        note(f"  {name}: {_described(guess)}")
+        print(f"  {name}: {_described(guess)}")
     tasks = {name: task if task.by in tasks else task.but(by=None) for name, task in tasks.items()}
     if reading.boxes == "find":
-        source["boxes"] = "crop" if any(task.dense for task in tasks.values()) else "find"
-        if source["boxes"] == "find":
+        if any(task.dense for task in tasks.values()):
+            reading.boxes = "ignore"
+            print("  boxes: not used, since per-pixel tasks take whole images")
+        else:
             tasks[OBJECTS] = Objects()
-            note('  boxes: objects to find. To only crop them, set boxes = "crop"')
+            print("  boxes: objects to find. To only crop them, remove the task `objects`")
     if not tasks:
         raise InputError(f"{data}: found no labels to learn")
     if all(task.role == "auxiliary" for task in tasks.values()):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyhead.console import note
-from manyhead.data.pictures import pictures_in, stem_of
+from manyhead.data.pictures import PHOTO_SUFFIXES, SUFFIXES, pictures_in, stem_of
 from manyhead.data.sources import read_source
 from manyhead.errors import InputError, refuse
 from manyhead.files import PathLike, replacing
@@ -42,15 +42,16 @@ def predict(
     under `maps`, and pictures of the answers under `draw`. The rest is as in `Model`.
     """
     paths = [os.fspath(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    for folder in filter(os.path.isdir, paths):
-        if next(pictures_in(folder), None) is None:
-            raise InputError(f"{folder}: holds no images")
     for output in filter(None, (maps, draw)):
         _refuse_among_inputs(Path(output), paths)
     # Many small images go fastest with a core each; one image or volume wants them all.
     many = len(paths) > 1 or any(map(os.path.isdir, paths))
     options = {"threshold": threshold, "level": level, "keep": keep, "max_error": max_error}
     loaded = Model(model, threads=1 if many else usable_cores(), **options)  # type: ignore[arg-type]
+    suffixes = PHOTO_SUFFIXES if loaded.manifest.input.scaling == "photo" else SUFFIXES
+    for folder in filter(os.path.isdir, paths):
+        if next(pictures_in(folder, suffixes), None) is None:
+            raise InputError(f"{folder}: holds no images")
     if maps is None and any(task.dense for task in loaded.tasks.values()):
         note("Per-pixel answers are only written with --maps DIR")
     given = None if boxes is None else _read_boxes(boxes)
@@ -80,15 +81,17 @@ def predict(
         except InputError as error:
             return [{"image": name, "error": str(error)}]
 
-    answered = ordered_map(answer, _jobs(paths, named=bool(maps or draw)), None if many else 1)
+    answered = ordered_map(answer, _jobs(paths, suffixes, bool(maps or draw)), None if many else 1)
     return (line for lines in answered for line in lines)
 
 
-def _jobs(paths: Sequence[str], named: bool) -> Iterator[tuple[str, str]]:
+def _jobs(
+    paths: Sequence[str], suffixes: tuple[str, ...], named: bool
+) -> Iterator[tuple[str, str]]:
     """Each file, with a stem for its outputs that no other file has."""
     taken: set[str] = set()
     for path in paths:
-        for name in pictures_in(path) if os.path.isdir(path) else [path]:
+        for name in pictures_in(path, suffixes) if os.path.isdir(path) else [path]:
             stem = first = stem_of(name)
             count = 1
             while stem.casefold() in taken:

@@ -38,6 +38,16 @@ def mirror_pairs(names: Sequence[str]) -> Pairs:
     return tuple(pairs)
 
 
+def _unpaired(names: Sequence[str]) -> bool:
+    return 2 * len(mirror_pairs(names)) != sum(bool(SIDE.search(name)) for name in names)
+
+
+def mask_of(classes: tuple[str, ...], values: tuple[int, ...]) -> Mask:
+    """A class without a name might be a left lung."""
+    sided = _unpaired(classes) or any(map(str.isdigit, classes))
+    return Mask(classes=classes, values=values, mirror=mirror_pairs(classes), sided=sided)
+
+
 def guess_tasks(reading: Reading) -> dict[str, Task | str]:
     """For each column a task, or the reason why it is none."""
     columns = defaultdict(list)
@@ -71,7 +81,7 @@ def _guess(name: str, values: list[Any], folder: str) -> Task | str:
     whole = all(key.removeprefix("-").isdecimal() for key in spellings)
     few = len(spellings) <= min(MOST_NUMERIC_CLASSES, max(len(values) / 2, 2))
     if whole and repeats and (few or CLASS_NAMES.search(name)):
-        return Category(classes=tuple(sorted(spellings, key=int)))
+        return Category(classes=tuple(sorted(spellings, key=int)), sided=True)
     if whole and SERIAL_NAMES.fullmatch(name):
         return "it numbers the rows"
     if sum(count for value, count in counts.items() if _is_number(value)) >= 0.8 * len(values):
@@ -79,7 +89,8 @@ def _guess(name: str, values: list[Any], folder: str) -> Task | str:
     if not repeats:
         return "its text differs in nearly every row"
     classes = tuple(sorted(spellings.values(), key=str.casefold))
-    return Category(classes=classes, mirror=mirror_pairs(classes))
+    pairs = mirror_pairs(classes)
+    return Category(classes=classes, mirror=pairs, sided=not pairs or _unpaired(classes))
 
 
 def _is_number(text: str) -> bool:
@@ -98,8 +109,7 @@ def _points(values: list[Marks]) -> Points:
     face = {name.casefold(): name for name in names}
     eyes = (face["left_eye"], face["right_eye"]) if face.keys() == set(FACE_5.names) else None
     pairs = mirror_pairs(names)
-    all_paired = 2 * len(pairs) == sum(bool(SIDE.search(name)) for name in names)
-    mirror = pairs if pairs and all_paired else None
+    mirror = pairs if pairs and not _unpaired(names) else None
     return Points(names=names, mirror=mirror, normaliser=eyes, visibility=visibility)
 
 
@@ -133,6 +143,4 @@ def _per_pixel(name: str, paths: list[str], folder: Path) -> Task | str:
             classes = tuple(listed[value] for value in found)
     if len(found) == 2 and classes[0] == "0":
         classes = ("background", classes[1])
-    return Mask(
-        classes=classes, values=tuple(found), ignore=unlabelled, mirror=mirror_pairs(classes)
-    )
+    return mask_of(classes, tuple(found)).but(ignore=unlabelled)

@@ -84,14 +84,16 @@ class Picture:
         return path
 
 
-def is_picture(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not os.path.basename(name).startswith(".")
+def is_picture(name: str, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
+    return name.lower().endswith(suffixes) and not os.path.basename(name).startswith(".")
 
 
-def pictures_in(folder: PathLike) -> Iterator[str]:
+def pictures_in(folder: PathLike, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (os.path.join(parent, name) for name in sorted(names) if is_picture(name))
+        yield from (
+            os.path.join(parent, name) for name in sorted(names) if is_picture(name, suffixes)
+        )
 
 
 def stem_of(name: str) -> str:

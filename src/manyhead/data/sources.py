@@ -53,7 +53,10 @@ def labelled(reading: Reading, source: Source, tasks: Mapping[str, Task]) -> lis
     finds = OBJECTS in tasks
     if source.boxes == "find" and not finds:
         raise InputError(f"{source.path}: boxes = 'find' needs a task of the kind 'objects'")
-    use = source.boxes or ("find" if finds else reading.boxes)
+    dense = any(task.dense for task in tasks.values())
+    if source.boxes == "crop" and dense:
+        raise InputError(f"{source.path}: per-pixel tasks take whole images; use boxes = 'ignore'")
+    use = source.boxes or ("find" if finds else "ignore" if dense else reading.boxes)
     names = {name.casefold(): name for name in tasks if name != OBJECTS and not tasks[name].made}
     names |= {name: name for name in list(names.values())}
     for sample in reading.samples:

@@ -54,10 +54,7 @@ def pairs(model: Model, scene: Scene) -> Iterator[Pair]:
                     parts = {}
                     if task.by in truths:
                         parts = model.manifest.tasks[task.by].parts(truths[task.by][sight.plane])
-                    # A crop leaves the rest of the image without an estimate.
-                    unseen = np.isnan(estimates[name]["intrinsic"])
-                    plane = np.where(unseen, np.nan, truth[sight.plane])
-                    yield Pair(sample, name, estimates[name], plane, parts)
+                    yield Pair(sample, name, estimates[name], truth[sight.plane], parts)
                 elif name in estimates:
                     yield Pair(sample, name, estimates[name], truth, {})
 

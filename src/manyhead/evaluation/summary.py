@@ -47,10 +47,10 @@ def evaluate(
     Where the data has a test part, only that is used. `by` names a column to break them down by.
     """
     model = model if isinstance(model, Model) else Model(model, level=level)
-    samples, problems = _read(model, Path(data))
+    samples, problems, groups = _read(model, Path(data))
     tested = [sample for sample in samples if sample.split == "test"]
     samples = tested or samples
-    value_of = _column(samples, by) if by else None
+    value_of = _column(samples, "group" if by in groups else by) if by else None
     dataset = Dataset(model.manifest.tasks, model.manifest.input, {}, problems)
     scores = score(model, dataset.scenes(samples, "Evaluating"))
     failures = [str(problem) for problem in dataset.problems if problem.fatal]
@@ -70,14 +70,15 @@ def evaluate(
     return {"part": "test" if tested else "all", "tasks": tasks, "errors": failures}
 
 
-def _read(model: Model, data: Path) -> tuple[list[Sample], list[Problem]]:
+def _read(model: Model, data: Path) -> tuple[list[Sample], list[Problem], set[str]]:
+    """The samples, their problems, and the names of their columns of groups."""
     if data.suffix.lower() == ".toml":
         recipe, root = read_recipe(data)
         sources = recipe.sources
     else:
         # The data is taken to be laid out as the data that the model was trained on.
         trained, _ = read_recipe(member(model.folder, "recipe.toml"))
-        columns = {"input", "region", "rename"} if len(trained.sources) == 1 else set()
+        columns = {"input", "group", "region", "rename"} if len(trained.sources) == 1 else set()
         sources = (Source(path=str(data), **trained.sources[0].model_dump(include=columns)),)
         root = Path()
     samples, problems = [], []
@@ -89,7 +90,7 @@ def _read(model: Model, data: Path) -> tuple[list[Sample], list[Problem]]:
             boxes = source.boxes or "ignore"
         samples += labelled(reading, source.but(boxes=boxes), model.manifest.tasks)
         problems += reading.problems
-    return samples, problems
+    return samples, problems, {source.group for source in sources}
 
 
 def _match_layouts(reading: Reading, model: Model) -> None:

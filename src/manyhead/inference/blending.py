@@ -37,6 +37,6 @@ class Blend:
             self._sums[key][y0:y1, x0:x1] += placed(values) * weights
 
     def mean(self) -> Estimate:
-        """NaN where no region reached."""
-        weights = np.where(self._weights > 0, self._weights, np.nan)
-        return {key: np.divide(total, weights, out=total) for key, total in self._sums.items()}
+        return {
+            key: np.divide(total, self._weights, out=total) for key, total in self._sums.items()
+        }

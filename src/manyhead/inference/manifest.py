@@ -43,6 +43,8 @@ class Manifest(Settings):
     calibration: dict[str, Calibration] = Field(default_factory=dict)
     sure: dict[str, float] = Field(default_factory=dict)
     """By task: the probability above which glimpses are skipped."""
+    shapes: dict[str, list[tuple[float, float]]] = Field(default_factory=dict)
+    """By task: the mean shape of its points."""
     level: float = 0.9
     data: tuple[str, ...] = ()
     """Each source that it was trained on, with its terms."""

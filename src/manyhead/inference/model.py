@@ -11,6 +11,7 @@ from manyhead.data.pictures import ImageLike, Picture, read_picture
 from manyhead.errors import InputError, suggestion
 from manyhead.files import PathLike
 from manyhead.geometry import Array
+from manyhead.inference.aligning import upright_region
 from manyhead.inference.manifest import model_folder, read_manifest
 from manyhead.inference.result import Result
 from manyhead.inference.stages import Estimates, Sight, Stages
@@ -75,6 +76,22 @@ class Model:
         """
         picture = read_picture(image, self.manifest.input)
         return self.answer(picture, None if boxes is None else self._checked(boxes, picture))
+
+    def align(self, result: Result, side: int = 112, task: str | None = None) -> list[Array]:
+        """An upright square crop of each object, by the points of `task` or of the first one."""
+        shapes = {name: shape for name, shape in self.manifest.shapes.items() if name in self.tasks}
+        if (task := task or next(iter(shapes), "")) not in shapes:
+            raise InputError(
+                f"align: expected a task of points among {list(shapes)}, found {task!r}"
+            )
+        pyramid = geometry.Pyramid(result.picture.planes[0])
+        return [
+            pyramid.cut(
+                upright_region(one[task]["xy"], np.array(shapes[task]), side)[None], (side, side)
+            )[0]
+            for one in (result.answers, *result.objects)
+            if task in one
+        ]
 
     def _checked(self, given: ArrayLike, picture: Picture) -> Array:
         if any(task.dense for task in self.tasks.values()):

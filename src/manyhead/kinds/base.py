@@ -75,8 +75,13 @@ class Task(Settings):
         return None
 
     @property
+    def survives_mirroring(self) -> bool:
+        """If not, the label is only used on samples that were not mirrored."""
+        return True
+
+    @property
     def unsided(self) -> bool:
-        return self.mirror_order is None and self.motion != "vectors"
+        return self.mirror_order is None and self.motion != "vectors" and self.survives_mirroring
 
     @property
     def survives_augmentation(self) -> bool:

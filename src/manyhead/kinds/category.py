@@ -48,7 +48,7 @@ class Category(Classes):
         if not self.glimpses:
             return {}
         attention = Attention(
-            **self.model_dump(include={"classes", "mirror", "glimpses", "reward"})
+            **self.model_dump(include={"classes", "mirror", "sided", "glimpses", "reward"})
         )
         parts = dict.fromkeys(self.part_names(name), self.but(glimpses=(), role="main"))
         return {self.attention_name(name): attention, **parts}

@@ -36,6 +36,8 @@ class Classes(Task):
     """The names of the classes."""
     mirror: Pairs = ()
     """Classes that become each other in a mirror."""
+    sided: bool = False
+    """A mirror may change the class in other ways too, so mirrored images get no label."""
 
     higher_is_better = True
 
@@ -47,6 +49,10 @@ class Classes(Task):
     @property
     def mirror_order(self) -> Array | None:
         return swap_order(self.classes, self.mirror)
+
+    @property
+    def survives_mirroring(self) -> bool:
+        return not self.sided
 
     def _labelled(self, estimate: Estimate, truth: Array) -> tuple[Array, Array]:
         known = ~np.isnan(truth.ravel())

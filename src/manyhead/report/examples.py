@@ -10,14 +10,15 @@ from manyhead.evaluation.pairing import boxes_to_give
 from manyhead.inference.model import Model
 from manyhead.kinds import Objects
 
-SIDE = 208
+SIDE = 256
 
 
 def draw_scene(
     dataset: Dataset, scene: Scene, model: Model | None = None, only: str | None = None
 ) -> Image.Image:
     plane = len(scene.picture.planes) // 2
-    canvas = Canvas(scene.picture.planes[plane], SIDE)
+    dense = any(task.dense for name, task in dataset.tasks.items() if only in (None, name))
+    canvas = Canvas(scene.picture.planes[plane], SIDE * 3 // 4 if dense else SIDE)
     canvas.colour, canvas.prefix = LABEL_COLOUR, "true " if model else ""
     boxes = Objects()
     boxes.draw(canvas, "", boxes.label_to_answer(scene.objects))

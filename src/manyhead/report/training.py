@@ -102,7 +102,7 @@ def _examples(model: Model, dataset: Dataset, name: str, scores: Scores) -> dict
     rows, doubts, errors = scores.per_sample()
     # Among equal errors, the sure ones are the best of the right and the worst of the wrong.
     best, worst = np.lexsort((doubts, errors)), np.lexsort((doubts, -errors))
-    count = 2 if scores.task.dense else 5
+    count = 2 if scores.task.dense else 4
     examples: dict[str, list[Any]] = {"Best": [], "Worst": []}
     everything = [sample for cut in ("val", "test") for sample in dataset.cuts[cut]]
     for drawn, order in zip(examples.values(), (best, worst), strict=True):

@@ -15,6 +15,7 @@ from manyhead.errors import InputError
 from manyhead.files import PathLike, claim_folder, read_text, write_text
 from manyhead.recipe import Member, Trunk, read_recipe
 from manyhead.taxonomy.affinities import Transfer, beats, resampled, tournament, write_affinities
+from manyhead.taxonomy.chains import chains
 from manyhead.taxonomy.planning import AFFINITIES, solve
 from manyhead.taxonomy.report import write_map_report
 from manyhead.taxonomy.study import Study, with_built_in_tasks
@@ -83,6 +84,7 @@ def _summarise(study: Study, targets: list[Target]) -> dict[str, Any]:
     transfers = [Transfer(row["target"], tuple(row["sources"]), row["affinity"]) for row in rows]
     write_affinities(study.out / AFFINITIES, transfers)
     by_edge = {(row["target"], *row["sources"]): row for row in rows}
+    by_name = {target.name: target for target in targets if study.recipe.map.transitive}
     plans = []
     for budget in range(1, min(len(targets), MOST_BUDGETS) + 1):
         if found := solve(transfers, budget, {}, {}):
@@ -94,7 +96,13 @@ def _summarise(study: Study, targets: list[Target]) -> dict[str, Any]:
     sources = {
         name: one.model_dump(mode="json", exclude_none=True) for name, one in study.sources.items()
     }
-    return {"advice": _advice(study, plans), "plans": plans, "transfers": rows, "sources": sources}
+    return {
+        "advice": _advice(study, plans),
+        "plans": plans,
+        "chains": [row for one in targets for row in chains(one, by_name)] if by_name else [],
+        "transfers": rows,
+        "sources": sources,
+    }
 
 
 def _advice(study: Study, plans: list[dict[str, Any]]) -> str:

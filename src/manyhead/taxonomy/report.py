@@ -58,6 +58,9 @@ def write_map_report(study: Study, targets: Sequence[Target], summary: dict[str,
         affinity=_affinity_charts(names, sources, matrix),
         best=rows,
         plans=plans,
+        chains=[
+            [c["source"], c["through"], c["target"], f"{c['wins']:.0%}"] for c in summary["chains"]
+        ],
         budgets=_budget_charts(names, summary["plans"]),
         samples={t.name: _samples(t, tuple(best[t.name]["sources"])) for t in targets},
     )

@@ -48,7 +48,8 @@ def with_built_in_tasks(recipe: Recipe) -> Recipe:
     for name in (*settings.source_only, *settings.target_only):
         if name not in tasks:
             raise InputError(f"map: no task {name!r}; {suggestion(name, list(tasks))}")
-    return recipe.but(tasks={name: task.but(role="main", by=None) for name, task in tasks.items()})
+    tasks = {name: task.but(role="main", by=None) for name, task in tasks.items()}
+    return recipe.but(tasks=tasks, input=recipe.input.but(average_mirrored=False))
 
 
 class Study:

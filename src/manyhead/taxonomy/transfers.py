@@ -15,7 +15,7 @@ from manyhead.files import write_text
 from manyhead.geometry import Array
 from manyhead.nets.network import Network
 from manyhead.taxonomy.affinities import higher_orders, tournament
-from manyhead.taxonomy.readouts import Sources, standardised, train_readouts
+from manyhead.taxonomy.readouts import Features, Sources, standardised, train_readouts
 from manyhead.taxonomy.study import Study
 from manyhead.training.checkpoint import save_tensors
 from manyhead.training.feed import Batches, Feed
@@ -72,14 +72,19 @@ class Target:
     def first_order(self) -> list[Sources]:
         return [(source,) for source in self.study.sources]
 
+    def ranked_sources(self) -> list[str]:
+        """Best first, without the target's own encoder."""
+        others = [source for source in self.study.sources if source != self.name]
+        affinities = tournament(np.stack([self.losses((source,)) for source in others]))
+        return [others[index] for index in np.argsort(-affinities, kind="stable")]
+
     def candidates(self) -> list[Sources]:
-        """Higher orders leave out the target's own encoder, beside which they add nothing."""
-        others = [sources for sources in self.first_order() if sources != (self.name,)]
-        order = np.argsort(
-            -tournament(np.stack([self.losses(one) for one in others])), kind="stable"
+        return self.first_order() + higher_orders(
+            self.ranked_sources(), self.study.recipe.map.order
         )
-        ranked = [others[index][0] for index in order]
-        return self.first_order() + higher_orders(ranked, self.study.recipe.map.order)
+
+    def has(self, sources: Sources | str) -> bool:
+        return f"{self._key(sources)}/losses" in self._results
 
     def network(self, few: bool = False) -> Network:
         network = load_network(self.study.encoder_folder(self.name, few), "main")
@@ -107,8 +112,8 @@ class Target:
 
     def compute(self) -> None:
         for key, few in ((FULL, False), (SCRATCH, True)):
-            if f"{key}/misses" not in self._results:
-                self._record(
+            if not self.has(key):
+                self.record(
                     [key], self.study.feed(self.name, self.network(few), "few", "val", "test")
                 )
         self._train(self.first_order())
@@ -116,13 +121,15 @@ class Target:
         write_text(self.marker, "")
 
     def _train(self, transfers: Sequence[Sources]) -> None:
-        missing = [one for one in transfers if f"{self._key(one)}/losses" not in self._results]
+        missing = [one for one in transfers if not self.has(one)]
         for start in range(0, len(missing), READOUTS_AT_A_TIME):
             some = missing[start : start + READOUTS_AT_A_TIME]
             note(f"{self.name}: {len(some)} readouts of order {len(some[0])} to {len(some[-1])}")
-            self._record([self._key(one) for one in some], self.train(some))
+            self.record([self._key(one) for one in some], self.train(some))
 
-    def train(self, transfers: Sequence[Sources]) -> Batches:
+    def train(
+        self, transfers: Sequence[Sources], features: dict[str, Tensor] | None = None
+    ) -> Features:
         recipe = self.study.recipe
         settings = recipe.training.but(
             epochs=recipe.map.epochs,
@@ -132,7 +139,7 @@ class Target:
             balancing="equal",
             covariance=0,
         )
-        features = {
+        features = features or {
             source: self.features(source) for source in {s for own in transfers for s in own}
         }
         stage, hardware = self.study.stage(self.name), self.study.hardware
@@ -141,7 +148,7 @@ class Target:
         )
 
     @torch.no_grad()
-    def _record(self, keys: Sequence[str], batches: Batches) -> None:
+    def record(self, keys: Sequence[str], batches: Batches) -> None:
         """Measure a network whose head has a task for each key."""
         (head,), rows = batches.network.heads, []
 

@@ -7,6 +7,7 @@ from manyhead.console import note
 from manyhead.data.dataset import Dataset
 from manyhead.evaluation.scores import Scores, score
 from manyhead.files import move_folder, write_text
+from manyhead.inference.aligning import mean_shape
 from manyhead.inference.manifest import Manifest, Stage
 from manyhead.inference.model import Model
 from manyhead.kinds import OBJECTS, Objects
@@ -73,6 +74,15 @@ def _quantized(run: Run) -> Model:
     return Model(run.folder)
 
 
+def _mean_shapes(dataset: Dataset, recipe: Recipe) -> dict[str, list[tuple[float, float]]]:
+    shapes = {}
+    for name in (name for name, task in recipe.tasks.items() if task.motion == "points"):
+        labels = [sample.labels[name] for sample in dataset.cuts["fit"] if name in sample.labels]
+        if shape := mean_shape(labels[:: 1 + len(labels) // 5000]):
+            shapes[name] = shape
+    return shapes
+
+
 def describe(run: Run) -> None:
     """Write the manifest and the recipe beside the stages."""
     recipe = run.recipe
@@ -82,6 +92,7 @@ def describe(run: Run) -> None:
         stages=tuple(run.stages.values()),
         crops=run.store.dataset.has_boxes,
         candidates=recipe.finder.candidates,
+        shapes=_mean_shapes(run.store.dataset, recipe),
         level=recipe.uncertainty.level,
         data=tuple(source.terms or Path(source.path).name for source in recipe.sources),
     ).save(run.folder)

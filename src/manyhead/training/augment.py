@@ -117,6 +117,8 @@ def move_label(task: Task, labels: Array, changes: Changes, size: Size) -> Array
     elif order is not None:
         swapped = mirrored & ~np.isnan(labels[:, 0])
         labels[swapped, 0] = order[labels[swapped, 0].astype(int)]
+    if not task.survives_mirroring:
+        labels[mirrored] = np.nan
     if not task.survives_augmentation:
         labels[changes.altered] = np.nan
     return labels
@@ -140,8 +142,8 @@ def move_planes(task: Task, windows: Tensor, regions: Array, size: Size) -> Tens
     if task.motion == "vectors":
         turns = regions[..., :2] / np.linalg.norm(regions[..., :2], axis=-1, keepdims=True)
         planes[:, :2] = torch.einsum("bji,bjhw->bihw", planes.new_tensor(turns), planes[:, :2])
-    elif (order := task.mirror_order) is not None:
-        mirrored = planes.new_tensor(geometry.determinant(regions))[:, None, None, None] < 0
+    mirrored = planes.new_tensor(geometry.determinant(regions))[:, None, None, None] < 0
+    if (order := task.mirror_order) is not None:
         swapped = planes.new_tensor(order)[planes.nan_to_num().long()]
         planes = torch.where(mirrored & ~planes.isnan(), swapped, planes)
-    return planes
+    return planes if task.survives_mirroring else planes.masked_fill(mirrored, torch.nan)

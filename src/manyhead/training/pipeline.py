@@ -56,6 +56,7 @@ def train(
                 checkpoint.unlink()
         hardware.wait()
         run = Run(settings, store, hardware, work, start)
+        shutil.rmtree(run.folder, ignore_errors=True)  # an unfinished export
         train_stages(run)
     hardware.wait()
     if hardware.rank == 0:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from manyhead.data.formats.coco import read_json
+from manyhead.data.guess import mask_of
 from manyhead.data.samples import Reading, Sample
 from manyhead.files import locate
-from manyhead.kinds import Mask
 from manyhead.recipe import Source
 
 INDEX = "dataset.json"
@@ -22,7 +22,7 @@ def read(path: Path, source: Source) -> Reading:
     document, reading = read_json(file, "training"), Reading()
     with reading.row(f"{file}, labels"):
         classes = {int(value): str(name) for value, name in document["labels"].items()}
-        reading.known["label"] = Mask(classes=tuple(classes.values()), values=tuple(classes))
+        reading.known["label"] = mask_of(tuple(classes.values()), tuple(classes))
         if {name.upper() for name in document.get("modality", {}).values()} == {"CT"}:
             reading.scaling = "ct"
     for index, pair in enumerate(document["training"]):

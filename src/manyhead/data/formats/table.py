@@ -127,12 +127,17 @@ def _find_header(path: Path, text: str, needed: str) -> tuple[str, int]:
 def _take_points(table: Table) -> dict[str, tuple[tuple[str, ...], Array]]:
     """By task: the points' names, and their (rows, points, 3) values."""
     found: dict[str, dict[str, Array]] = {}
-    for key, column in list(table.names.items()):
-        if key.endswith("_x") and f"{key[:-2]}_y" in table.names:
-            stem = column[:-2]
-            task, _, name = stem.rpartition(".")
-            xy = table.take_together([f"{stem}_x", f"{stem}_y"])
-            rows = np.column_stack([xy, table.take_numbers(f"{stem}_visible").clip(0, 1)])
+    for column in list(table.names.values()):
+        stem, joint = column[:-2], column[-2:-1]
+        if (
+            column[-1] in "xX"
+            and stem
+            and joint in "_ .-"
+            and f"{stem}{joint}y".casefold() in table.names
+        ):
+            task, _, name = (stem.replace(" ", "_") if joint == " " else stem).rpartition(".")
+            xy = table.take_together([column, f"{stem}{joint}y"])
+            rows = np.column_stack([xy, table.take_numbers(f"{stem}{joint}visible").clip(0, 1)])
             found.setdefault(task or "landmarks", {})[name] = rows
     return {task: (tuple(p), np.stack(list(p.values()), 1)) for task, p in found.items()}
 

@@ -1,0 +1,56 @@
+"""Makes docs/recipe.md from the settings' own docstrings."""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+from manyhead import kinds, recipe
+from manyhead.settings import Settings
+
+PAGE = Path(__file__).parents[1] / "docs/recipe.md"
+INTRODUCTION = """# Recipe reference
+
+A recipe is a TOML file with at least one source and one task. Its paths are relative to its own
+folder; `--data` moves that root for the sources. `--epochs` and `--seed` apply to every stage.
+"""
+SECTIONS = {
+    "Top level": recipe.Recipe,
+    "`[[sources]]`": recipe.Source,
+    "`[tasks.NAME]`, any kind": kinds.Task,
+    **{
+        f'`kind = "{kind.model_fields["kind"].default}"`': kind
+        for kind in get_args(get_args(kinds.AnyTask)[0])
+    },
+    **{
+        f"`[{name}]`": type(field.default)
+        for name, field in recipe.Recipe.model_fields.items()
+        if isinstance(field.default, Settings)
+    },
+}
+
+
+def default_of(field):
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    return (
+        ""
+        if value in (None, (), {}, "") or isinstance(value, Settings)
+        else f"`{json.dumps(value)}`"
+    )
+
+
+def reference():
+    lines = [INTRODUCTION]
+    for title, settings in SECTIONS.items():
+        inherited = kinds.Task.model_fields if kinds.Task in settings.__mro__[1:] else ()
+        lines += [f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+        for name, field in settings.model_fields.items():
+            if field.description and name not in inherited:
+                lines.append(f"| `{name}` | {default_of(field)} | {field.description} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), "utf-8")

@@ -1,0 +1,134 @@
+"""The docs' examples and the shipped recipes run, on small data and for two steps."""
+
+import re
+import shlex
+import shutil
+import tomllib
+
+import pytest
+import reference
+import skimage.data
+from helpers import (
+    ROOT,
+    SHARED,
+    needs_shared,
+    recipe_for,
+    write_marked,
+    write_phantoms,
+    write_shapes,
+)
+from PIL import Image
+from typer.testing import CliRunner
+
+import manyhead
+from manyhead.cli import app
+from manyhead.data import dataset
+from manyhead.recipe import Recipe, Trunk, read_recipe
+from manyhead.training import loop, stage
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SMALL = {"name": "small", "frozen": False, "width": 0.2, "neck": 16}
+
+
+@pytest.fixture
+def short(monkeypatch):
+    start = loop.Loop.__init__
+
+    def two_steps(self, *arguments):
+        start(self, *arguments)
+        self.steps = 2
+
+    monkeypatch.setattr(loop.Loop, "__init__", two_steps)
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    return [(language, text) for language, text in found if language in languages]
+
+
+@pytest.fixture(scope="module")
+def users_files(tmp_path_factory, few_kites):
+    folder = tmp_path_factory.mktemp("user")
+    shutil.copytree(few_kites.parent, folder / "kites")
+    for name in ("scans", "shapes", "photos"):
+        (folder / name).mkdir()
+    write_phantoms(folder / "scans", 6).rename(folder / "scans/scans.csv")
+    write_marked(folder / "birds", 20)
+    small = {"trunk": SMALL, "input": {"size": [32, 32]}}
+    recipe_for(
+        folder / "birds", folder / "birds.toml", tasks={"class": {"glimpses": [0.5]}}, **small
+    )
+    recipe_for(write_shapes(folder / "shapes", 20), folder / "shapes.toml", **small)
+    for path in ("photo.jpg", "photos/a.jpg"):
+        Image.fromarray(skimage.data.astronaut()).save(folder / path)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh", "python")], ids=lambda p: p.stem
+)
+def test_examples_run(page, users_files, kite_model, tmp_path, monkeypatch, short):
+    monkeypatch.chdir(folder := shutil.copytree(users_files, tmp_path / "user"))
+    if "init kites/kites.csv" not in page.read_text("utf-8"):
+        shutil.copytree(kite_model, "kites-model")
+        recipe_for(
+            folder / "kites/kites.csv",
+            folder / "kites.toml",
+            tasks={"length": None, "colour": {"role": "auxiliary"}},
+        )
+    for language, text in blocks(page, "sh", "python"):
+        if language == "python":
+            exec(text, {})
+        for line in re.findall("^manyhead (.*)", text, re.M) if language == "sh" else ():
+            done = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
+            assert done.exit_code == 0, done.output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_recipe_fragments_are_valid_and_links_lead_somewhere(page):
+    least = {"sources": [{"path": "."}], "tasks": {"y": {"kind": "number"}}}
+    for _, text in blocks(page, "toml"):
+        Recipe.checked(least | tomllib.loads(text), page)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        content = (page.parent / target).read_bytes().lower().replace(b"-", b" ")
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in content
+
+
+def test_the_recipe_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.reference()
+
+
+def test_the_demo_does_the_whole_job(tmp_path, short, capsys):
+    assert manyhead.demo(tmp_path / "demo").is_file()
+    assert '"radius": [' in capsys.readouterr().out
+    assert (tmp_path / "demo/drawn/astronaut.png").is_file()
+
+
+@needs_shared
+@pytest.mark.parametrize("path", sorted((ROOT / "recipes").glob("*.toml")), ids=lambda p: p.stem)
+def test_shipped_recipes_train(path, tmp_path, kite_model, monkeypatch, short):
+    read = dataset.read_sources
+
+    def a_few_images(*arguments):
+        samples, problems = read(*arguments)
+        kept = set()
+        for source in {sample.source for sample in samples}:
+            images = sorted({sample.image for sample in samples if sample.source == source})
+            kept.update(images[:: 1 + len(images) // 24])
+        return [sample for sample in samples if sample.image in kept], problems
+
+    monkeypatch.setattr(dataset, "read_sources", a_few_images)
+    monkeypatch.setattr(stage, "MOST_VALIDATION_ITEMS", 20)
+    recipe, _ = read_recipe(path)
+    if "." in recipe.trunk.name:  # a download
+        recipe = recipe.but(trunk=Trunk(**SMALL), input=recipe.input.but(size=(64, 48)))
+    if recipe.start:
+        recipe = recipe.but(start=str(kite_model))
+    (quick := tmp_path / "quick.toml").write_text(recipe.but(int8=False).to_toml())
+    if recipe.map.built_in:
+        assert (
+            len(manyhead.map(quick, tmp_path / "map", data=SHARED).read_text().splitlines()) == 257
+        )
+    else:
+        model = manyhead.load(manyhead.train(quick, tmp_path / "model", data=SHARED))
+        assert set(model.tasks) == {name for name, task in recipe.tasks.items() if task.answer}
