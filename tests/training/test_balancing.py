@@ -89,7 +89,7 @@ def test_a_stopped_task_stays_stopped_and_a_main_task_never_stops():
     training = [[0.5, 0.8**turn, error] for turn, error in enumerate([0.5] * 4 + [0.2, 0.1])]
     validation = [[0.9, row[1], 0.9 if turn < 4 else 0.1] for turn, row in enumerate(training)]
     seen = review(BALANCERS["stopping"](AUXILIARY), training, validation)
-    assert seen[2:].tolist() == [[1, 1, 1]] + [[1, 1, 0]] * 3
+    assert seen[2:].round(3).tolist() == [[1, 1, 1]] + [[1, 1, 0]] * 3
 
 
 def test_kendall_finds_each_tasks_variance_and_ignores_a_task_without_labels():

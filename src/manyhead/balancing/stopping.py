@@ -6,6 +6,8 @@ from manyhead.balancing.base import Balancer
 
 WINDOW = 4
 THRESHOLD = 2.0
+# Nothing to the trunk. But under Adam the task's own head keeps up with it, and can still answer.
+STOPPED = 1e-4
 
 
 def criterion(training: Tensor, validation: Tensor) -> Tensor:
@@ -25,4 +27,6 @@ class Stopping(Balancer):
 
     def review(self, training: Tensor, validation: Tensor, done: float) -> None:
         if len(training) >= WINDOW:
-            self.coefficients[self.auxiliary & (criterion(training, validation) > THRESHOLD)] = 0
+            self.coefficients[self.auxiliary & (criterion(training, validation) > THRESHOLD)] = (
+                STOPPED
+            )

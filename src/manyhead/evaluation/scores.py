@@ -84,6 +84,13 @@ class Scores:
         known = np.isfinite(doubts)
         return risk_curve(doubts[known], errors[known]) if known.any() else np.empty((0, 3))
 
+    def error_by_doubt(self, bins: int) -> Array:
+        """Rows of mean doubt and mean error, from the surest samples to the least sure."""
+        _, doubts, errors = self.per_sample()
+        order = np.argsort(doubts)[: np.isfinite(doubts).sum()]
+        parts = [rows for rows in np.array_split(order, bins) if len(rows)]
+        return np.reshape([(doubts[rows].mean(), errors[rows].mean()) for rows in parts], (-1, 2))
+
     def surest(self, share: float) -> "Scores":
         rows, doubts, _ = self.per_sample()
         return self.subset(rows[np.argsort(doubts)[: int(np.ceil(share * len(rows)))]].tolist())

@@ -34,6 +34,7 @@ def summarise(model: Model, name: str, scores: Scores) -> dict[str, Any]:
             "groups": calibration.groups,
             "level": calibration.level,
             "promised_and_held": scores.reliability()[:, :2].tolist(),
+            "uncertainty_and_error": scores.error_by_doubt(5).tolist(),
             "kept_and_error": scores.risks()[4::5, 1:].tolist(),
         },
     }

@@ -42,6 +42,9 @@ def print_evaluation(evaluation: Mapping[str, Any]) -> None:
             label = f"{headline} for {value} ({part['samples']})"
             rows.append([label, figure_text(metric["value"]), interval_text(metric), ""])
         caption = task["note"]
+        if bins := task["calibration"]["uncertainty_and_error"]:
+            errors = ", ".join(figure_text(error) for _, error in bins)
+            caption += f"\nMean error, from the surest answers to the least sure: {errors}."
         if not task["calibration"]["calibrated"]:
             caption += " Not calibrated at this level: too little held-out data."
         print_table(

@@ -86,11 +86,8 @@ def _uncertainty_charts(scores: Scores) -> Charts:
                 [min(promised.min(), 0.5), 1], [min(promised.min(), 0.5), 1], ":", c="#aab1bb"
             )
             axes.scatter(promised, held, 8 + 50 * counts / counts.max())
-    _, doubts, errors = scores.per_sample()
     with charts.new("Error against uncertainty", "predicted uncertainty", "mean error") as axes:
-        bins = np.array_split(np.argsort(doubts), max(1, min(8, len(doubts) // 3)))
-        bins = [rows for rows in bins if len(rows)]
-        axes.plot([doubts[b].mean() for b in bins], [errors[b].mean() for b in bins], "o-", ms=4)
+        axes.plot(*scores.error_by_doubt(8).T, "o-", ms=4)
         axes.set_ylim(bottom=0)
     with charts.new("Risk and coverage", "share of answers kept", "their mean error") as axes:
         axes.plot(*scores.risks()[:, 1:].T)

@@ -70,14 +70,20 @@ def _weights(items: Sequence[Item], tasks: Mapping[str, Task]) -> Array:
     """Items that label the same tasks share draws by the root of their number.
 
     So a task with few labels is in every batch, and an item without any is never drawn.
+    Items with a main label get at least half the draws.
     """
     patterns = [frozenset(item.labels.keys() & tasks.keys()) for item in items]
     totals: dict[frozenset[str], float] = defaultdict(float)
     for item, pattern in zip(items, patterns, strict=True):
         totals[pattern] += item.weight
-    return np.array(
+    weights = np.array(
         [bool(p) * i.weight / totals[p] ** 0.5 for i, p in zip(items, patterns, strict=True)]
     )
+    main = {name for name, task in tasks.items() if task.role == "main"}
+    leading = np.array([not main.isdisjoint(pattern) for pattern in patterns], bool)
+    if leading.any():
+        weights[leading] *= max(1, weights[~leading].sum() / weights[leading].sum())
+    return weights
 
 
 def kept_labels(labels: Mapping[str, Any], key: str, tasks: Mapping[str, Task]) -> dict[str, Any]:

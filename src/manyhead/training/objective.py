@@ -33,6 +33,8 @@ class Objective(nn.Module):
             for name in head.names
             for output in head.linear_outputs
         ]
+        counts = [len(head.linear_outputs) for head in network.heads for _ in head.names]
+        self._task_of_column = [task for task, count in enumerate(counts) for _ in range(count)]
         wanted = settings.covariance and self.linear_names
         self.covariance = TaskCovariance(len(self.linear_names)) if wanted else None
         powers = [head.power for head in network.heads for _ in head.names]
@@ -43,6 +45,14 @@ class Objective(nn.Module):
         """TCDCN's W: a column for each output that is linear in the shared vector."""
         heads = [head for head in self.network.heads if head.linear_outputs]
         return torch.cat([h.weight[:, : len(h.linear_outputs)].flatten(0, 1) for h in heads]).T
+
+    def _weights_under_prior(self) -> Tensor:
+        """W, with its gradient scaled by each task's coefficient.
+
+        The prior would otherwise wipe out the head of a task that is turned down.
+        """
+        weights, scales = self.linear_weights(), self.balancer.coefficients[self._task_of_column]
+        return weights.detach().lerp(weights, scales)
 
     def _outputs(self, batch: Batch) -> list[Tensor]:
         with self.hardware.autocast():
@@ -71,7 +81,7 @@ class Objective(nn.Module):
         shares = self.balancer(losses) * self.fixed_weights
         loss = shares.sum()
         if self.covariance is not None:
-            loss = loss + self.prior_weight * self.covariance(self.linear_weights())
+            loss = loss + self.prior_weight * self.covariance(self._weights_under_prior())
         return loss, torch.stack([sums[0], sums[3], shares]).detach()
 
     @torch.no_grad()
