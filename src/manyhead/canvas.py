@@ -51,7 +51,7 @@ class Canvas:
         pixels = _stretch(values, (low, high))
         if pixels.shape[-1] != 3:
             pixels = cv2.applyColorMap(pixels[..., 0], cv2.COLORMAP_MAGMA)[..., ::-1]
-        self._panel(f"{name} ({low:.3g} to {high:.3g})", pixels, np.isnan(values.sum(-1)))
+        self._panel(f"{name} ({low:.4g} to {high:.4g})", pixels, np.isnan(values.sum(-1)))
 
     def heat_panel(self, name: str, heat: Array, box: Array) -> None:
         """The image, lit up where a map that covers `box` is high."""

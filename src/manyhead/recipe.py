@@ -92,6 +92,8 @@ class Trunk(Settings):
     """How `small` and `swift` make one vector. Flattening keeps positions."""
     members: "tuple[Member, ...]" = ()
     """With `name = "joined"`: frozen encoders side by side. `plan --train` writes these."""
+    context: bool = False
+    """Whether the neck also reads the trunk's vector, for tasks like depth that need the scene."""
     skips: bool = True
     """Whether the neck reads the trunk's fine maps too, or only its last."""
     neck: PositiveInt = 48
@@ -176,8 +178,8 @@ class Finder(Settings):
     """As for the main network. Zoom and shift follow from the objects' sizes."""
     training: Training = Training()
     """As for the main network."""
-    candidates: Share = 0.15
-    """The least score with which a proposal goes on to be confirmed."""
+    candidates: Share = 0.3
+    """The least score with which a proposal is confirmed; a lower `--threshold` lowers it too."""
 
 
 class Map(Settings):

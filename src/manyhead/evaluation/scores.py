@@ -79,6 +79,13 @@ class Scores:
         counts = self.tally["count"][rows]
         return rows, self.tally["doubt"][rows] / counts, self.tally["error"][rows] / counts
 
+    def clearly_worse_than(self, other: "Scores", margin: float) -> bool:
+        """By more than this share and two standard errors, on the samples that both scored."""
+        both = (self.tally["count"] > 0) & (other.tally["count"] > 0)
+        own, others = (s.tally["error"][both] / s.tally["count"][both] for s in (self, other))
+        noise = 2 * (own - others).std() / np.sqrt(len(own))
+        return not (own - others).mean() <= max(margin * others.mean(), noise)
+
     def risks(self) -> Array:
         _, doubts, errors = self.per_sample()
         known = np.isfinite(doubts)

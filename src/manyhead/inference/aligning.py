@@ -20,9 +20,14 @@ def mean_shape(labels: Sequence[Array]) -> list[tuple[float, float]] | None:
     return [(point.real, point.imag) for point in (mean / max(mean.std(), 1e-9)).tolist()]
 
 
+def fitted_turn(xy: Array, shape: Array) -> complex:
+    """The rotation and scale that take `shape` closest to the points `xy`, by least squares."""
+    wanted = shape @ (1, 1j)
+    return complex(np.vdot(wanted, xy @ (1, 1j)) / np.vdot(wanted, wanted))
+
+
 def upright_region(xy: Array, shape: Array, side: int) -> Array:
-    """The square region in which the points `xy` lie closest to `shape`, by least squares."""
-    found, wanted = xy @ (1, 1j), shape @ (1, 1j) * SHAPE_SPREAD * side
-    turn = np.vdot(wanted, found) / np.vdot(wanted, wanted)
-    origin = found.mean() - turn * (1 + 1j) * side / 2
+    """The square region in which the points `xy` lie closest to `shape`."""
+    turn = fitted_turn(xy, shape) / (SHAPE_SPREAD * side)
+    origin = xy.mean(0) @ (1, 1j) - turn * (1 + 1j) * side / 2
     return np.array([[turn.real, -turn.imag, origin.real], [turn.imag, turn.real, origin.imag]])

@@ -50,7 +50,8 @@ class Model:
                 raise InputError(f"{option}: expected {low} to {high}, found {value}")
         self.folder = model_folder(model)
         self.manifest = manifest = read_manifest(self.folder)
-        self.stages = Stages(self.folder, manifest, threads)
+        candidates = min(manifest.candidates, threshold or 1)
+        self.stages = Stages(self.folder, manifest.but(candidates=candidates), threads)
         self.tasks: dict[str, Task] = {n: task for n, task in manifest.tasks.items() if task.answer}
         self.calibration = {
             name: manifest.calibration.get(name, Calibration()).but(level=level or manifest.level)

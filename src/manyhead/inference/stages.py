@@ -11,6 +11,7 @@ from manyhead import geometry
 from manyhead.data.pictures import Picture
 from manyhead.geometry import Array, Pyramid
 from manyhead.inference import finding
+from manyhead.inference.aligning import fitted_turn
 from manyhead.inference.blending import Blend
 from manyhead.inference.glimpses import look_closer
 from manyhead.inference.graph import Graph
@@ -20,6 +21,7 @@ from manyhead.kinds.base import with_helpers
 from manyhead.kinds.category import with_glimpses
 
 TILE_OVERLAP = 0.3
+READ_AGAIN_SIDE, READ_AGAIN_SCORE = 0.75, 0.3
 PIXELS_PER_RUN = 250_000
 PIXELS_PER_DENSE_RUN = 40_000  # every pixel is held once for each dropout sample
 
@@ -44,7 +46,9 @@ def _mean(rows: Sequence[Estimates]) -> Estimates:
     if len(rows) == 1:
         return rows[0]
     return {
-        name: {key: np.mean([row[name][key] for row in rows], 0) for key in values}
+        name: {
+            key: sum(row[name][key] for row in rows) * np.float32(1 / len(rows)) for key in values
+        }
         for name, values in rows[0].items()
     }
 
@@ -137,4 +141,25 @@ class Stages:
         kept = finding.suppress(boxes, logits)
         kept = kept[finding.outermost(boxes[kept])]
         found = {"boxes": boxes[kept], "scores": finding.sigmoid(logits[kept])}
-        return Sight(0, {OBJECTS: found}, [rows[index] for index in kept])
+        rows = [rows[index] for index in kept]
+        self._read_again(pyramid, rows, **found)
+        return Sight(0, {OBJECTS: found}, rows)
+
+    def _read_again(
+        self, pyramid: Pyramid, rows: list[Estimates], boxes: Array, scores: Array
+    ) -> None:
+        """Average in a second reading of each large object, upright in its corrected box."""
+        stage, shapes = self.main.stage, self.manifest.shapes
+        name = next((name for name in shapes if rows and name in rows[0]), None)
+        large = geometry.box_sides(boxes).max(-1) >= READ_AGAIN_SIDE * max(stage.size)
+        if name is None or not len(chosen := np.flatnonzero(large & (scores >= READ_AGAIN_SCORE))):
+            return
+        turns = [fitted_turn(rows[index][name]["xy"], np.array(shapes[name])) for index in chosen]
+        steps = geometry.step_of(geometry.around(boxes[chosen], stage.size, stage.context))
+        centres = geometry.box_centres(boxes[chosen])
+        regions = geometry.region(centres, steps[:, None], stage.size, np.angle(turns))
+        for index, again in zip(chosen, self.read(self.main, pyramid, regions), strict=True):
+            steady = {
+                n: again[n] for n in rows[index] if self.manifest.tasks[n].survives_augmentation
+            }
+            rows[index] |= _mean([steady, rows[index]])

@@ -65,6 +65,9 @@ class Objects(Task):
 
     def evidence(self, estimate: Estimate, truth: Array) -> Array:
         """Rows of score and outcome, with a score of 0 for each object that was missed."""
+        # Objects that it is not meant to find would pull the threshold down.
+        truth = truth.copy()
+        truth[box_sides(truth).prod(-1) < self.smallest**2, 4] = IGNORED
         scores, outcomes = self._matched(estimate, truth)
         missed = int((truth[:, 4] == EXACT).sum() - outcomes.sum())
         return np.vstack([np.column_stack([scores, outcomes]), np.tile([0, 1], (missed, 1))])

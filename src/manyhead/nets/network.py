@@ -44,24 +44,21 @@ class Network(Headed):
             kind = head_for(tasks[name], stage)
             groups[kind, kind.signature(tasks[name])][name] = tasks[name]
         self._reads = {kind.reads for kind, _ in groups}
-        *maps, vector = self._try_out(channels)
-        if not maps and self._reads != {"vector"}:
+        features = self._try_out(channels)
+        if len(features) == 1 and self._reads != {"vector"}:
             raise InputError(
                 f"trunk: {stage.trunk.name} gives no maps, which per-pixel tasks, objects and "
                 "glimpses need, and points unless their head is 'linear'"
             )
-        widths = [one.shape[1] for one in maps]
+        widths = [one.shape[1] for one in features]
         self.neck: Neck | None = None
         if strides := [kind.stride for kind, _ in groups if kind.stride]:
-            settings = stage.trunk
-            self.neck = Neck(
-                widths, self.trunk.strides, min(strides), settings.neck, settings.skips
-            )
-            self.map_size = self.neck.eval()(maps).shape[:1:-1]
+            self.neck = Neck(stage.trunk, widths, self.trunk.strides, min(strides))
+            self.map_size = self.neck.eval()(features).shape[:1:-1]
         self.widths = {
-            "vector": vector.shape[1],
+            "vector": widths[-1],
             "map": stage.trunk.neck,
-            "features": sum(widths[-1:]),
+            "features": sum(widths[-2:-1]),
         }
         self._heads = nn.ModuleList(
             kind(group, self.widths[kind.reads], stage) for (kind, _), group in groups.items()
@@ -107,7 +104,7 @@ class Network(Headed):
         *maps, vector = features
         shared = {"vector": self._dropped(vector)}
         if self.neck is not None:
-            shared["map"] = self._dropped(self.neck(maps))
+            shared["map"] = self._dropped(self.neck(features))
         if "features" in self._reads:
             shared["features"] = maps[-1]
         # bf16 has too few digits for coordinates.

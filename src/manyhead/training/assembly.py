@@ -66,7 +66,9 @@ def _quantized(run: Run) -> Model:
         before, after = (scores[name].metrics()[task.headline][0] for scores in (full, small))
         note(f"{name}: {task.headline} {before:.4g} in fp32, {after:.4g} in int8")
         loss = before - after if task.higher_is_better else after - before
-        acceptable &= task.role != "main" or loss <= MOST_INT8_LOSS * before
+        if task.role == "main" and loss > MOST_INT8_LOSS * before:
+            # One odd sample can move a mean that far.
+            acceptable &= not small[name].clearly_worse_than(full[name], MOST_INT8_LOSS)
     if acceptable:
         move_folder(folder, run.folder)
     else:

@@ -120,7 +120,10 @@ class Run:
 
     def _save(self, stage: Stage, network: Network) -> None:
         self.stages[stage.name] = _without_files(stage)
-        save_tensors(network.state_dict(), self.folder / f"{stage.name}.safetensors")
+        weights = network.state_dict()
+        if self.recipe.int8:  # such a model is meant to be small
+            weights = {key: v.half() if v.dim() > 1 else v for key, v in weights.items()}
+        save_tensors(weights, self.folder / f"{stage.name}.safetensors")
         if self.exports:
             pixels, samples = self.examples[stage.name][:3], self.recipe.uncertainty.samples
             export(network, pixels, samples, self.folder / f"{stage.name}.onnx")
