@@ -89,22 +89,25 @@ def write_phantoms(folder, count):
     return write_table(folder / "phantoms.csv", rows)
 
 
+WAVES = {"across": (1, 0), "down": (0, 1), "rising": (1, 1), "falling": (1, -1)}
+
+
 def write_marked(folder, count):
     """Class folders. Only the direction of the stripes on one small mark tells the class.
 
-    Stripes repeat every 4 px of 128, so at 32 px they average out, but for their contrast with
-    the mark's frame. Returns each mark's centre.
+    Stripes repeat every 4 px of 128 and fade towards the mark's edge, so at 32 px they
+    average out. Returns each mark's centre.
     """
     rng, centres = np.random.default_rng(0), {}
     for index in range(count):
-        label = ("across", "down")[index % 2]
-        pixels = rng.normal(110, 6, (128, 128, 3))
-        x, y = rng.integers(8, 104, 2)
-        stripes = np.tile([[255], [255], [0], [0]], (4, 16))
-        pixels[y : y + 16, x : x + 16, 0] = stripes if label == "across" else stripes.T
-        pixels[y : y + 16, x : x + 16, 1:] = 230
+        label, (down, across) = list(WAVES.items())[index % 4]
+        pixels, (x, y) = rng.normal(110, 6, (128, 128, 3)), rng.integers(8, 104, 2)
+        rows, columns = np.indices((16, 16))
+        wave = np.cos((down * rows + across * columns) * np.pi / 2 + rng.uniform(0, 2 * np.pi))
+        mark = pixels[y : y + 16, x : x + 16]
+        mark[..., 0] = 128 + 127 * wave * np.outer(np.hanning(16), np.hanning(16)) ** 0.5
         # A weak hint that survives shrinking, as a small mark's colour would.
-        pixels[y : y + 16, x : x + 16, 2] = np.clip(rng.normal(110 + 45 * (index % 2), 45), 0, 255)
+        mark[..., 1:] = rng.normal(190 + 25 * np.array([index % 2, index // 2 % 2]), 20)
         path = folder / ("test" if index % 5 == 4 else "train") / label / f"{index}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)

@@ -61,7 +61,7 @@ def test_a_glimpse_is_centred_on_its_cell_and_fits_the_image():
 def test_glimpses_land_on_a_small_mark_and_beat_the_plain_classifier(tmp_path):
     data, accuracies = tmp_path / "data", []
     centres = write_marked(data, 600)
-    for name, glimpses in (("plain", []), ("glimpsing", [0.35])):
+    for name, glimpses in (("plain", []), ("glimpsing", [0.4])):
         recipe = recipe_for(
             data,
             tmp_path / f"{name}.toml",
@@ -77,5 +77,5 @@ def test_glimpses_land_on_a_small_mark_and_beat_the_plain_classifier(tmp_path):
     looks = [(box, centres[line["image"]]) for line in lines for box in line["class"]["glimpses"]]
     assert (
         np.mean([x0 < x < x1 and y0 < y < y1 for (x0, y0, x1, y1), (x, y) in looks]) > 0.75
-    )  # chance: 0.15
+    )  # chance: 0.2
     assert accuracies[1] >= accuracies[0] + 0.2

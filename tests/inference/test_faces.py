@@ -56,6 +56,7 @@ def test_it_can_be_fine_tuned(tmp_path):
         table,
         tmp_path / "r.toml",
         start="faces",
+        tasks={"chin": {"head": "linear"}},
         input=None,
         trunk=None,
         training=slowly,

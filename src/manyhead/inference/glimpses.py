@@ -2,6 +2,7 @@
 
 import zlib
 
+import cv2
 import numpy as np
 
 from manyhead import geometry
@@ -16,7 +17,13 @@ def glimpse_boxes(
     """In the image: a box at the peak of each glimpse's policy, slid inwards until it fits."""
     sides = np.array(task.glimpses)[:, None].repeat(2, 1) * min(size)
     if policy is not None:
-        rows, columns = np.unravel_index(policy.reshape(len(sides), -1).argmax(1), policy.shape[1:])
+        # Features see past their window, so many windows pay alike. The middle one is wanted.
+        reaches = 0.4 * np.array(task.glimpses) * min(policy.shape[1:])
+        peaks = [
+            cv2.GaussianBlur(one, (0, 0), reach).argmax()
+            for one, reach in zip(policy, reaches, strict=True)
+        ]
+        rows, columns = np.unravel_index(peaks, policy.shape[1:])
         centres = (np.column_stack([columns, rows]) + 0.5) * size / policy.shape[:0:-1]
     elif task.attention == "random":
         centres = np.random.default_rng(seed).uniform(sides / 2, size - sides / 2)

@@ -11,10 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from manyhead.geometry import Array
-from manyhead.inference.manifest import Stage
-from manyhead.kinds import Task
 from manyhead.nets.heads import head_for
-from manyhead.nets.network import Headed
+from manyhead.nets.network import Headed, Network
 from manyhead.recipe import Training
 from manyhead.training.feed import ALL, Batch, Batches
 from manyhead.training.hardware import Hardware
@@ -34,13 +32,15 @@ class Readouts(Headed):
 
     def __init__(
         self,
-        stage: Stage,
-        task: Task,
+        like: Network,
         transfers: Sequence[Sources],
         widths: Mapping[str, int],
         seed: int,
     ) -> None:
+        """They answer as `like`, the target's own network, does."""
         super().__init__()
+        stage, (task,) = like.stage, like.tasks.values()
+        self._map_shape = tuple(like.map_size[::-1]) if like.neck else ()
         self.stage, self.tasks = stage, {"+".join(sources): task for sources in transfers}
         self.users = [[i for i, own in enumerate(transfers) if s in own] for s in widths]
         kind = head_for(task, stage)
@@ -74,12 +74,14 @@ class Readouts(Headed):
 
     def forward(self, front: list[Tensor]) -> list[Tensor]:
         (head,), hidden = self.heads, self.hidden(front).float()
+        if head.stride:
+            own = functional.pixel_shuffle(hidden, 2)
+            if own.shape[3:] != self._map_shape:
+                own = functional.interpolate(own, (HIDDEN, *self._map_shape))
+        else:
+            own = hidden.mean((3, 4))
         with torch.autocast(hidden.device.type, enabled=False):
-            return [
-                head.each(
-                    functional.pixel_shuffle(hidden, 2) if head.stride else hidden.mean((3, 4))
-                )
-            ]
+            return [head.each(own)]
 
 
 @dataclass
@@ -110,8 +112,7 @@ def standardised(features: Tensor, training: int) -> Tensor:
 
 
 def train_readouts(
-    stage: Stage,
-    task: Task,
+    like: Network,
     transfers: Sequence[Sources],
     features: Mapping[str, Tensor],
     labels: Tensor,
@@ -122,7 +123,7 @@ def train_readouts(
     """Train on the first `training` rows. Returns all rows, with the trained readouts."""
     used = {name: features[name] for name in sorted({s for own in transfers for s in own})}
     widths = {name: maps.shape[-1] for name, maps in used.items()}
-    network = Readouts(stage, task, transfers, widths, settings.seed).to(hardware.device)
+    network = Readouts(like, transfers, widths, settings.seed).to(hardware.device)
     everything = Features(network, hardware, list(used.values()), labels)
     fit, nothing = (
         Features(network, hardware, everything.front, labels[:n]) for n in (training, 0)

@@ -142,10 +142,8 @@ class Target:
         features = features or {
             source: self.features(source) for source in {s for own in transfers for s in own}
         }
-        stage, hardware = self.study.stage(self.name), self.study.hardware
-        return train_readouts(
-            stage, self.task, transfers, features, self.labels, self.few, settings, hardware
-        )
+        like, hardware = self.feed.network, self.study.hardware
+        return train_readouts(like, transfers, features, self.labels, self.few, settings, hardware)
 
     @torch.no_grad()
     def record(self, keys: Sequence[str], batches: Batches) -> None:

@@ -12,7 +12,7 @@ from manyhead.nets.heads.base import Head, Terms
 
 HIDDEN = 64
 SAMPLES = 16
-ENTROPY_WEIGHT = 0.02  # keeps the policy open while the classifiers are still guessing
+ENTROPY_WEIGHT = 0.05  # spreads the policy over all windows that pay, so that it has a middle
 
 
 def greedy_rewards(scores: Tensor, labels: Tensor) -> Tensor:
@@ -93,9 +93,11 @@ class AttentionHead(Head[Attention]):
         )
         log_policy = raw[:, 0, :steps].flatten(2).log_softmax(-1)
         policy, log_scores = log_policy.exp(), self._window_scores(raw[:, 0, steps:])
-        surprise = -log_scores[rows, :, :, :, labels] * policy.detach()[:, :, None]
+        # All windows count alike. Trained on the policy's picks, a classifier learns to read the
+        # class from where the policy looks, and the policy learns to look at nothing.
+        surprise = -log_scores[rows, :, :, :, labels].mean(-1)
         others = 1 - functional.one_hot(folds, FOLDS)
-        classifying = (surprise.sum(-1) * others[:, None]).mean((1, 2))
+        classifying = (surprise * others[:, None]).mean((1, 2))
 
         scores = log_scores[rows, :, folds].detach().exp()
         picks = torch.multinomial(policy.flatten(0, 1), SAMPLES, True).unflatten(0, (-1, steps))
