@@ -115,7 +115,7 @@ def choose(reading: Reading, tasks: dict[str, Task]) -> dict[str, Choice]:
                 trunk = Choice(reason, {"name": "resnet18.a1_in1k"})
                 budget /= 3
     epochs = budget / np.prod(shown.settings["size"]) / items
-    training["epochs"] = int(np.clip(round(epochs), 2, max(150 if dense else 60, 16_000 // items)))
+    training["epochs"] = int(np.clip(round(epochs), 2, max(60, 16_000 // items)))
     where = "a GPU" if gpu else "a CPU"
     choices = {
         "input": shown,
@@ -142,7 +142,7 @@ def _input(seen: Survey, reading: Reading, tiled: bool) -> tuple[Choice, int]:
     scaled = "Hounsfield units" if reading.scaling else "its own range (for CT, set scaling = 'ct')"
     slices = int(np.mean([len(picture.planes) for picture in seen.pictures]))
     if slices > 1:
-        settings["neighbours"] = 3
+        settings["neighbours"] = 2
     if not tiled:
         return Choice(f"Each image is scaled by {scaled}.", settings), seen.count * slices
     size = seen.size
@@ -166,7 +166,7 @@ def _augment(seen: Survey, tasks: dict[str, Task], dense: bool) -> Choice:
     settings: dict[str, Any] = {"mirror": mirror}
     reason = "Mirrored, with sides swapped." if mirror else "Not mirrored, since sides may matter."
     if dense:
-        settings |= {"zoom": [0.85, 1.2], "rotate": 0 if unknown else 20, "erase": 0, "blur": 0}
+        settings |= {"zoom": [0.9, 1.2], "rotate": 0 if unknown else 8, "erase": 0, "blur": 0}
     elif seen.spread and OBJECTS not in tasks:
         closest = round(float(np.clip(0.55 / seen.spread, 1.25, 2.3)), 1)
         settings |= {"zoom": [0.9, closest], "rotate": 35}
