@@ -30,9 +30,17 @@ def main(folder, data):
         head = np.nanmean([parts[name][:2] for name in HEAD], 0)
         box = estimate["glimpses"][0]
         centre = geometry.boxes_at(geometry.box_centres(picture.box), geometry.box_sides(box))
-        right = [task.classes[estimate[key].argmax()] == sample.raw["species"] for key in ("whole", "probabilities")]
+        right = [
+            task.classes[estimate[key].argmax()] == sample.raw["species"]
+            for key in ("whole", "probabilities")
+        ]
         rows.append(right + [((b[:2] <= head) & (head <= b[2:])).all() for b in (box, centre)])
-    names = ("right, whole image", "right, with the glimpse", "head in the glimpse", "head in a centre crop")
+    names = (
+        "right, whole image",
+        "right, with the glimpse",
+        "head in the glimpse",
+        "head in a centre crop",
+    )
     for name, column in zip(names, np.transpose(rows), strict=True):
         print(f"{name}: {column.mean():.1%} +- {1.96 * column.std() / len(rows) ** 0.5:.1%}")
 
