@@ -65,6 +65,8 @@ def judge(recipe: Recipe, outcomes: Mapping[str, Sequence[Outcome]]) -> dict[str
 
 def conclusion(name: str, task: Mapping[str, Any]) -> str:
     verdicts = {row["variant"]: row["verdict"] for row in task["rows"] if "verdict" in row}
+    if any(len(row["values"]) < 2 for row in task["rows"]):
+        return "One seed cannot tell a difference from noise."
     said = [
         f"{name} is {word} than alone with {', '.join(variants)}."
         for word in ("better", "worse")

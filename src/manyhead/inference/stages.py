@@ -46,9 +46,7 @@ def _mean(rows: Sequence[Estimates]) -> Estimates:
     if len(rows) == 1:
         return rows[0]
     return {
-        name: {
-            key: sum(row[name][key] for row in rows) * np.float32(1 / len(rows)) for key in values
-        }
+        name: {key: np.add.reduce([row[name][key] for row in rows]) / len(rows) for key in values}
         for name, values in rows[0].items()
     }
 
