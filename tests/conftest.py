@@ -36,9 +36,10 @@ def phantom_model(phantoms):
     recipe = recipe_for(
         phantoms,
         phantoms.with_name("recipe.toml"),
-        tasks={"density": {"noise": "gaussian"}},
+        tasks={"density": {"noise": "gaussian"}, "blob": {"sided": False}},
+        input={"average_mirrored": True},
         # Interpolated labels would have less noise than the stored ones.
-        augment={"zoom": [1, 1], "rotate": 0, "shift": 0, "light": 0},
+        augment={"zoom": [1, 1], "rotate": 0, "shift": 0, "light": 0, "mirror": True},
         training={"balancing": "bragman", "rate": 0.008},
         trunk={"dropout": 0.001},
     )
