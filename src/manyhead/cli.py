@@ -86,7 +86,7 @@ def check(
     print(f"{errors} errors, {len(findings.problems) - errors} warnings")
     if findings.sheet:
         print(f"The labels are drawn in {findings.sheet}")
-    raise typer.Exit(bool(errors))
+    raise typer.Exit(not findings.ok)
 
 
 @app.command()
