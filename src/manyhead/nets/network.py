@@ -1,8 +1,8 @@
 """One stage's network: a trunk, a neck if any head needs it, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from itertools import product
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product, repeat
 from typing import Any, Self
 
 import torch
@@ -16,6 +16,9 @@ from manyhead.kinds import Task
 from manyhead.nets.heads import Head, head_for
 from manyhead.nets.neck import Neck
 from manyhead.nets.trunks import build_trunk
+
+Rows = Tensor | slice
+ALL = slice(None)
 
 
 class Headed(nn.Module):
@@ -96,11 +99,16 @@ class Network(Headed):
             return front
         return front[-2:] if "features" in self._reads else front[-1:]
 
-    def forward(self, front: list[Tensor]) -> list[Tensor]:
-        return self.outputs(self.trunk.back(front), {})
+    def forward(self, front: list[Tensor], rows: Sequence[Rows] = ()) -> list[Tensor]:
+        return self.outputs(self.trunk.back(front), {}, rows)
 
-    def outputs(self, features: list[Tensor], keep: Mapping[str, Tensor]) -> list[Tensor]:
-        """Each head's raw outputs. `keep` holds dropout samples for each shared feature."""
+    def outputs(
+        self, features: list[Tensor], keep: Mapping[str, Tensor], rows: Sequence[Rows] = ()
+    ) -> list[Tensor]:
+        """Each head's raw outputs, for its `rows` of the batch or else for all.
+
+        `keep` holds dropout samples for each shared feature.
+        """
         *maps, vector = features
         shared = {"vector": self._dropped(vector)}
         if self.neck is not None:
@@ -110,7 +118,10 @@ class Network(Headed):
         # bf16 has too few digits for coordinates.
         with torch.autocast(vector.device.type, enabled=False):
             shared = {key: feature.float() for key, feature in shared.items()}
-            return [head(shared[head.reads], keep.get(head.reads)) for head in self.heads]
+            return [
+                head(shared[head.reads][own], keep.get(head.reads))
+                for head, own in zip(self.heads, rows or repeat(ALL), strict=False)
+            ]
 
     def _dropped(self, feature: Tensor) -> Tensor:
         drop = functional.dropout if feature.dim() == 2 else functional.dropout2d

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from manyhead.geometry import Array
 from manyhead.nets.heads import head_for
-from manyhead.nets.network import Headed, Network
+from manyhead.nets.network import ALL, Headed, Network, Rows
 from manyhead.recipe import Training
-from manyhead.training.feed import ALL, Batch, Batches
+from manyhead.training.feed import Batch, Batches
 from manyhead.training.hardware import Hardware
 from manyhead.training.loop import Loop
 
@@ -72,8 +72,8 @@ class Readouts(Headed):
         hidden = functional.conv2d(planes, self.spatial, self.bias, padding=1, groups=count)
         return torch.unflatten(hidden.relu(), 1, (count, -1))
 
-    def forward(self, front: list[Tensor]) -> list[Tensor]:
-        (head,), hidden = self.heads, self.hidden(front).float()
+    def forward(self, front: list[Tensor], rows: Sequence[Rows] = (ALL,)) -> list[Tensor]:
+        (head,), hidden = self.heads, self.hidden(front)[rows[0]].float()
         if head.stride:
             own = functional.pixel_shuffle(hidden, 2)
             if own.shape[3:] != self._map_shape:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Self
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -72,7 +73,7 @@ def resample(windows: Tensor, regions: Array, size: Size, mode: str = "bilinear"
     """`geometry.warp` for a (batch, height, width, channels) tensor, giving channels first."""
     if windows.dtype == torch.uint8 and windows.is_cpu:  # there, OpenCV is ten times faster
         crops = [geometry.warp(*pair, size) for pair in zip(windows.numpy(), regions, strict=True)]
-        return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2).float()
+        return torch.from_numpy(np.stack(crops, dtype=np.float32)).permute(0, 3, 1, 2)
     normalised = regions * (2 / np.array(windows.shape[2:0:-1]))[:, None] - (0, 0, 1)
     matrices = torch.as_tensor(normalised, dtype=torch.float32, device=windows.device)
     x, y = (torch.arange(side, device=windows.device) + 0.5 for side in size)
@@ -82,19 +83,26 @@ def resample(windows: Tensor, regions: Array, size: Size, mode: str = "bilinear"
     return functional.grid_sample(planes, grid, mode, align_corners=False)
 
 
-def relight(pixels: Tensor, changes: Changes, scale: float) -> Tensor:
+def recolour(pixels: Tensor, matrices: Array) -> Tensor:
+    """Apply each sample's (3, 4) affine map of RGB. `pixels` may be overwritten."""
+    rows = pixels.permute(0, 2, 3, 1).contiguous()
+    if rows.is_cpu:  # there, OpenCV is ten times faster
+        for image, matrix in zip(rows.numpy(), matrices, strict=True):
+            cv2.transform(image, matrix, image)
+    else:
+        linear, shift = rows.new_tensor(matrices).mT.split(3, 1)
+        rows = torch.baddbmm(shift, rows.flatten(1, 2), linear).view_as(rows)
+    return rows.permute(0, 3, 1, 2)
+
+
+def relight(pixels: Tensor, changes: Changes, photo: bool) -> Tensor:
     """Scales pixels to about 0 to 1, and changes their light, sharpness and wholeness."""
-
-    def per_sample(values: Array) -> Tensor:
-        return pixels.new_tensor(values).view(len(pixels), -1, 1, 1)
-
-    photo = scale != 1
-    if photo and (changes.saturation != 1).any():
-        pixels = pixels.mean(1, keepdim=True).lerp(pixels, per_sample(changes.saturation))
-    gain = changes.gain if photo else changes.gain.mean(1)
-    pixels = pixels.mul_(per_sample(gain * scale))
-    if photo:  # other images have a fixed background
-        pixels = pixels.add_(per_sample(changes.bias)).clamp_(0, 1)
+    if photo:
+        saturation = changes.saturation[:, None, None]
+        linear = (saturation * np.eye(3) + (1 - saturation) / 3) * changes.gain[..., None] / 255
+        pixels = recolour(pixels, np.dstack([linear, changes.bias.repeat(3, 1)])).clamp_(0, 1)
+    else:  # other images have a fixed background
+        pixels = pixels.mul_(pixels.new_tensor(changes.gain.mean(1)).view(-1, 1, 1, 1))
     for factor in np.unique(changes.blur[changes.blur > 0]).tolist():
         chosen = np.flatnonzero(changes.blur == factor).tolist()
         coarse = functional.avg_pool2d(pixels[chosen], factor)

@@ -12,14 +12,13 @@ from manyhead import geometry
 from manyhead.console import progress
 from manyhead.data.cache import Cache
 from manyhead.geometry import Array
-from manyhead.nets.network import Headed, Network
+from manyhead.nets.network import ALL, Headed, Network
 from manyhead.recipe import Augment
 from manyhead.training import augment
 from manyhead.training.hardware import Hardware
 from manyhead.training.items import Items
 
 UNCHANGED = Augment(shift=0)
-ALL = slice(None)
 
 
 class Batch(NamedTuple):
@@ -90,7 +89,7 @@ class Feed(Batches):
         planes, shown = self.items.planes[indices], self.items.shown[indices]
         windows, regions = self.cache.windows(planes, changes.regions, size, shown)
         pixels = augment.resample(self._on_device(windows), regions, size)
-        pixels = augment.relight(pixels, changes, 1 / 255 if windows.dtype == np.uint8 else 1)
+        pixels = augment.relight(pixels, changes, photo=windows.dtype == np.uint8)
         return pixels.contiguous(memory_format=torch.channels_last)
 
     def targets(self, indices: Array, changes: augment.Changes) -> list[Tensor]:

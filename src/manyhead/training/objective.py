@@ -1,11 +1,14 @@
 """The loss of a batch: every head's terms, averaged over its labels and balanced."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from manyhead.balancing import BALANCERS, Losses, TaskCovariance
-from manyhead.nets.heads import Terms
-from manyhead.nets.network import Headed
+from manyhead.nets.heads import Head, Terms
+from manyhead.nets.network import ALL, Headed, Rows
 from manyhead.recipe import Training
 from manyhead.training.feed import Batch
 from manyhead.training.hardware import Hardware
@@ -13,6 +16,15 @@ from manyhead.training.hardware import Hardware
 
 def _by_task(values: Tensor) -> Tensor:
     return values.sum([0, *range(2, values.dim())], dtype=torch.float32)
+
+
+def _worth_answering(head: Head[Any], targets: Tensor) -> Rows:
+    """A head on a map is costly, so on a CPU it skips the samples that lack its labels."""
+    if not (targets.is_cpu and head.stride) or head.task.motion == "boxes":
+        return ALL
+    unlabelled = targets.flatten(1).isnan().all(1)
+    unlabelled[0] = False  # every head stays in the graph
+    return (~unlabelled).nonzero()[:, 0] if unlabelled.any() else ALL
 
 
 class Objective(nn.Module):
@@ -54,9 +66,14 @@ class Objective(nn.Module):
         weights, scales = self.linear_weights(), self.balancer.coefficients[self._task_of_column]
         return weights.detach().lerp(weights, scales)
 
-    def _outputs(self, batch: Batch) -> list[Tensor]:
+    def _outputs(self, batch: Batch) -> Iterator[tuple[Head[Any], Tensor, Tensor]]:
+        """Each head, with its outputs and their labels."""
+        heads = self.network.heads
+        rows = [_worth_answering(*pair) for pair in zip(heads, batch.targets, strict=True)]
         with self.hardware.autocast():
-            return [raw[:, 0] for raw in self.network(batch.front)]
+            outputs = self.network(batch.front, rows)
+        for head, raw, targets, own in zip(heads, outputs, batch.targets, rows, strict=True):
+            yield head, raw[:, 0], targets[own]
 
     def _sums(self, terms: Terms, power: float, answers_noise: bool) -> Tensor:
         """Rows of error, likelihood, extra and count; a column for each task."""
@@ -70,7 +87,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and rows of each task's summed error, label count and share of the loss."""
-        parts = zip(self.network.heads, self._outputs(batch), batch.targets, strict=True)
+        parts = self._outputs(batch)
         sums = torch.cat(
             [self._sums(h.terms(r, t), h.power, h.answers_noise) for h, r, t in parts], 1
         )
@@ -88,9 +105,7 @@ class Objective(nn.Module):
     def measure(self, batch: Batch) -> Tensor:
         """Rows of each task's summed error, label count and misses."""
         columns = []
-        for head, raw, target in zip(
-            self.network.heads, self._outputs(batch), batch.targets, strict=True
-        ):
+        for head, raw, target in self._outputs(batch):
             terms = head.terms(raw, target)
             rows = (terms.error, terms.count, head.misses(raw, target, terms))
             columns.append(torch.stack([_by_task(row) for row in rows]))

@@ -3,6 +3,7 @@
 import math
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from manyhead import recipe
 from manyhead.geometry import Size
@@ -47,15 +48,19 @@ class Swift(Small):
     extra_layers = (0, 1, 2, 2, 1)
 
     def stem(self, channels: int, width: int) -> nn.Module:
-        mixing = nn.Conv2d(16 * channels, width, 1, bias=False)
-        return nn.Sequential(_Blocks(), mixing, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+        # The empty first layer keeps the names under which model folders hold the others.
+        layers = nn.Identity(), _Blocks(channels, width), nn.BatchNorm2d(width)
+        return nn.Sequential(*layers, nn.ReLU(inplace=True))
 
 
-class _Blocks(nn.Module):
-    """Each 4x4 block as channels: a convolution over 3 channels is slow, over 48 it is not."""
+class _Blocks(nn.Conv2d):
+    """Mixes each 4x4 block. Four pixels of a row count as channels, since three are slow."""
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        batch, channels, height, width = pixels.shape
-        rows = pixels.permute(0, 2, 3, 1).reshape(-1, 4, width // 4, 4 * channels)
-        blocks = rows.transpose(1, 2).reshape(batch, height // 4, width // 4, 16 * channels)
-        return blocks.permute(0, 3, 1, 2)
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__(16 * channels, width, 1, bias=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        _, channels, height, width = input.shape
+        strips = input.permute(0, 2, 3, 1).reshape(-1, height, width // 4, 4 * channels)
+        weight = self.weight.reshape(-1, 4, 1, 4 * channels).permute(0, 3, 1, 2)
+        return functional.conv2d(strips.permute(0, 3, 1, 2), weight, stride=(4, 1))
