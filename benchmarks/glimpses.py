@@ -1,49 +1,106 @@
-"""What the glimpses of a model of `recipes/birds.toml` hold, and what they add.
+"""Where to look: the variants of `recipes/birds.toml` on the small DINOv2, paired over 3 seeds.
 
-python benchmarks/glimpses.py MODEL DATA
+    python benchmarks/glimpses.py DATA
+
+The frozen trunk's features of a crop are computed once for all runs. No glimpse is skipped.
 """
 
+import functools
+import hashlib
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
+from recipes import variant
 
-import manyhead
 from manyhead import geometry
-from manyhead.data.pictures import read_picture
-from manyhead.data.sources import read_source
-from manyhead.recipe import Source
+from manyhead.comparison.verdicts import paired
+from manyhead.console import console
+from manyhead.data.dataset import open_dataset
+from manyhead.nets.trunks.pretrained import Pretrained
+from manyhead.recipe import Training, read_recipe
+from manyhead.training.assembly import describe, train_stages
+from manyhead.training.feed import Feed
+from manyhead.training.glimpses import part_items
+from manyhead.training.hardware import choose_hardware
+from manyhead.training.items import plain_items, stack
+from manyhead.training.stage import Run, load_network
+from manyhead.training.store import Store
 
 HEAD = ("beak", "crown", "forehead", "left eye", "right eye")
+SMALL = {"name": "vit_small_patch14_dinov2.lvd142m"}
+VARIANTS = {
+    "centre": {"attention": "centre"},
+    "learned": {},
+    "random": {"attention": "random"},
+    "final reward": {"reward": "final"},
+}
 
 
-def main(folder, data):
-    model = manyhead.load(folder)
-    model.manifest.sure.clear()  # so that every photo gets its glimpse
-    task, rows = model.tasks["species"], []
-    for sample in read_source(Source(path="birds"), data).samples:
-        if sample.split != "test":
-            continue
-        picture = read_picture(sample.image, model.manifest.input)
-        estimate = next(model.stages.look(picture)).tasks["species"]
-        parts = dict(zip(*sample.raw["parts"], strict=True))
-        head = np.nanmean([parts[name][:2] for name in HEAD], 0)
-        box = estimate["glimpses"][0]
-        centre = geometry.boxes_at(geometry.box_centres(picture.box), geometry.box_sides(box))
-        right = [
-            task.classes[estimate[key].argmax()] == sample.raw["species"]
-            for key in ("whole", "probabilities")
-        ]
-        rows.append(right + [((b[:2] <= head) & (head <= b[2:])).all() for b in (box, centre)])
-    names = (
-        "right, whole image",
-        "right, with the glimpse",
-        "head in the glimpse",
-        "head in a centre crop",
-    )
-    for name, column in zip(names, np.transpose(rows), strict=True):
-        print(f"{name}: {column.mean():.1%} +- {1.96 * column.std() / len(rows) ** 0.5:.1%}")
+def remember_features():
+    known, compute = {}, Pretrained.features
+
+    @functools.wraps(compute)
+    def features(trunk, pixels):
+        keys = [hashlib.md5(one.contiguous().numpy()).digest() for one in pixels]
+        if new := [row for row, key in enumerate(keys) if key not in known]:
+            with choose_hardware(Training()).autocast():
+                found = compute(trunk, pixels[new])
+            known.update({keys[r]: [f[i].half() for f in found[-2:]] for i, r in enumerate(new)})
+        return [torch.stack(parts).float() for parts in zip(*map(known.get, keys), strict=True)]
+
+    Pretrained.features = features
+
+
+@torch.no_grad()
+def answered(run, stage, items):
+    """The feed of these items, and the probabilities of the stage's first task."""
+    network = run.hardware.place(load_network(run.folder, stage).requires_grad_(False))
+    rows = stack(items, network.stage, network.tasks)
+    feed = Feed(rows, run.store.cache, network, run.recipe.augment, run.hardware)
+    raws = [network(batch.front)[0] for batch in feed.in_order(8)]
+    return feed, network.heads[0].decode(torch.cat(raws))["probabilities"][:, 0].numpy()
+
+
+def measure(recipe, store, folder):
+    """For each test photo: right without the glimpse, right with it, and its head in it."""
+    run = Run(recipe, store, choose_hardware(recipe.training), folder, exports=False)
+    train_stages(run)
+    describe(run)
+    photos, task = store.cuts["test"], recipe.tasks["species"]
+    feed, whole = answered(run, "main", plain_items(photos, run.stages["main"], recipe.tasks, False))
+    parts = list(part_items(feed, {"species": task}))
+    _, closer = answered(run, "glimpses", parts)
+    boxes = geometry.extents(np.array([part.region for part in parts]), recipe.input.size)
+    marks = (dict(zip(*photo.samples[0].raw["parts"], strict=True)) for photo in photos)
+    heads = np.array([np.nanmean([own[name][:2] for name in HEAD], 0) for own in marks])
+    truth, held = feed.items.labels["species"][:, 0], (boxes[:, :2] <= heads) & (heads <= boxes[:, 2:])
+    return [whole.argmax(1) == truth, (whole + closer).argmax(1) == truth, held.all(1)]
+
+
+def main(data, out):
+    console.quiet, store, results = True, None, {}
+    remember_features()
+    for name, changes in VARIANTS.items():
+        runs = []
+        for seed in range(3):
+            settings = {"tasks": {"species": changes}, "training": {"seed": seed}, "trunk": SMALL}
+            recipe, _ = read_recipe(variant("birds", out / "recipe.toml", **settings))
+            store = store or Store(recipe, open_dataset(recipe, data), out, ("fit", "val", "test"))
+            runs.append(measure(recipe, store, out / f"{name}{seed}"))
+        whole, right, held = 100 * np.mean(runs, -1).T
+        results[name], reach = right, 196 * np.mean(runs, 0)[1].std() / len(runs[0][1]) ** 0.5
+        gap = "{value:+.1f} [{low:.1f}, {high:.1f}]".format(**paired(right, results["centre"]))
+        print(
+            f"{name}: {right.mean():.1f} +- {right.std(ddof=1):.1f} over seeds, +- {reach:.1f} over "
+            f"photos; less centre {gap}; no glimpse {whole.mean():.1f} +- {whole.std(ddof=1):.1f}; "
+            f"head {held.mean():.0f} +- {held.std(ddof=1):.0f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), Path(scratch))

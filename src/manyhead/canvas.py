@@ -10,8 +10,11 @@ from PIL import Image, ImageDraw, ImageFont
 from manyhead.geometry import Array, warp
 
 ANSWER_COLOUR, LABEL_COLOUR = (0, 230, 170), (255, 190, 40)
+COARSE_COLOUR = (255, 80, 160)
 PAPER, INK = (22, 26, 34), (235, 238, 242)
 LINE_HEIGHT, LETTER_WIDTH = 16, 7
+
+Colour = tuple[int, int, int]
 
 
 class Canvas:
@@ -26,16 +29,18 @@ class Canvas:
         if plane.dtype != np.uint8:
             plane = _stretch(plane[..., :1].repeat(3, -1), _range_of(plane[..., :1]))
         self._image = Image.fromarray(plane).resize(self.size, Image.Resampling.BICUBIC)
+        self._plain = np.asarray(self._image)
+        self._glows: dict[str, Array] = {}
         self._pen = ImageDraw.Draw(self._image)
         self._font = ImageFont.load_default(12)
         self._panels: list[Image.Image] = []
-        self._captions: list[tuple[str, tuple[int, int, int]]] = []
+        self._captions: list[tuple[str, Colour]] = []
         self._ranges: dict[str, tuple[float, float]] = {}
 
-    def points(self, xy: Array, radii: Array | None = None) -> None:
+    def points(self, xy: Array, radii: Array | None = None, colour: Colour | None = None) -> None:
         for index, centre in enumerate((xy * self.scale).tolist()):
             if np.isfinite(centre).all():
-                self._pen.circle(centre, 2 if len(xy) <= 20 else 1, fill=self.colour)
+                self._pen.circle(centre, 2 if len(xy) <= 20 else 1, fill=colour or self.colour)
                 if radii is not None:
                     self._pen.circle(centre, radii[index] * self.scale, outline=self.colour)
 
@@ -54,13 +59,12 @@ class Canvas:
         self._panel(f"{name} ({low:.4g} to {high:.4g})", pixels, np.isnan(values.sum(-1)))
 
     def heat_panel(self, name: str, heat: Array, box: Array) -> None:
-        """The image, lit up where a map that covers `box` is high."""
+        """The image, lit up where a map that covers `box` is high. Maps of one name share it."""
         x0, y0, x1, y1 = np.asarray(box) * self.scale
         across, down = heat.shape[1] / (x1 - x0), heat.shape[0] / (y1 - y0)
         matrix = np.array([[across, 0, -x0 * across], [0, down, -y0 * down]])
-        glow = np.sqrt(warp(heat[..., None] / heat.max(), matrix, self.size, cv2.BORDER_REPLICATE))
-        lit = np.asarray(self._image) * (0.3 + 0.7 * glow) + glow * np.array([70, 20, 0])
-        self._panel(name, lit.clip(0, 255).astype(np.uint8), np.zeros(glow.shape[:2], bool))
+        glow = np.sqrt(warp(heat[..., None] / heat.max(), matrix, self.size).clip(0))
+        self._glows[name] = np.maximum(glow, self._glows.get(name, 0))
 
     def classes_panel(self, name: str, indices: Array) -> None:
         """Negative indices are unlabelled."""
@@ -77,6 +81,9 @@ class Canvas:
         self._panels.append(panel)
 
     def finish(self, most_captions: int = 12) -> Image.Image:
+        for name, glow in self._glows.items():
+            lit = self._plain * (0.3 + 0.7 * glow) + glow * np.array([70, 20, 0])
+            self._panel(name, lit.clip(0, 255).astype(np.uint8), np.zeros(glow.shape[:2], bool))
         sheet = contact_sheet([self._image, *self._panels], 1 + len(self._panels), gap=0)
         captions = [
             (line, colour)

@@ -90,6 +90,11 @@ def bounds(points: Array) -> Array:
     return np.concatenate([points.min(-2), points.max(-2)], -1)
 
 
+def extents(regions: Array, size: Size) -> Array:
+    """The upright box that holds each region."""
+    return bounds(apply(regions, corners(size)))
+
+
 def box_centres(boxes: Array) -> Array:
     return np.asarray((boxes[..., :2] + boxes[..., 2:4]) / 2)
 

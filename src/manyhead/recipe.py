@@ -10,7 +10,7 @@ from pydantic import model_validator as validator
 
 from manyhead.errors import InputError
 from manyhead.files import PathLike, read_text
-from manyhead.kinds import OBJECTS, AnyTask, Task
+from manyhead.kinds import OBJECTS, AnyTask, Points, Task
 from manyhead.settings import Settings
 
 FORMAT = 1
@@ -77,7 +77,7 @@ class Input(Settings):
 
 class Trunk(Settings):
     name: str = "small"
-    """`small`, `swift`, `tcdcn`, `highres`, or any timm model."""
+    """`small`, `swift`, `tcdcn`, `highres`, `bbfcn`, or any timm model."""
     file: str | None = None
     """Local safetensors weights for a timm model, in place of a download."""
     pretrained: bool = True
@@ -170,6 +170,8 @@ class Uncertainty(Settings):
 
 
 class Finder(Settings):
+    points: str | None = None
+    """A task of points. The finder then looks for these, as BB-FCN does, and groups them."""
     size: Side = 160
     """Side of the training patches."""
     trunk: Trunk = Trunk(name="swift", layers=3, dropout=0)
@@ -233,6 +235,8 @@ class Recipe(Settings):
                 raise ValueError(f"tasks.{name}: {cause}")
         if not any(task.role == "main" and task.answer for task in self.tasks.values()):
             raise ValueError("tasks: at least one task must be main and answered")
+        if (points := self.finder.points) and not isinstance(self.tasks.get(points), Points):
+            raise ValueError(f"finder.points: {points!r} is no task of points")
         if self.input.scaling == "photo" and self.input.channels != 3:
             raise ValueError("input.channels: photos have 3; use scaling = 'range' for others")
         return self
@@ -246,7 +250,9 @@ class Recipe(Settings):
             return "input.average_mirrored is for per-pixel tasks without sides"
         if task.dense and OBJECTS in self.tasks:
             return "a model that finds objects cannot have per-pixel tasks"
-        if task.helpers("") and (
+        if getattr(task, "head", None) == "discs" and self.input.depth != 3:
+            return "head = 'discs' is for images of 3 channels"
+        if getattr(task, "glimpses", ()) and (
             OBJECTS in self.tasks or self.input.scaling != "photo" or self.input.view == "tiles"
         ):
             return "glimpses are for whole photos or crops, not for tiles or objects to find"

@@ -64,7 +64,7 @@ class Cache:
         known = np.array([self._pyramids[max(index, 0)] for index in pyramids[:, 0].tolist()])
         levels = geometry.level_for(geometry.step_of(regions)).clip(known[:, 1], known[:, 2])
         regions = regions / 2.0 ** levels[:, None, None]
-        extents = geometry.bounds(geometry.apply(regions, geometry.corners(size)))
+        extents = geometry.extents(regions, size)
         starts = np.floor(extents[:, :2]).astype(int) - 1
         stops = np.ceil(extents[:, 2:]).astype(int) + 1
         regions[:, :, 2] -= starts

@@ -1,6 +1,6 @@
 """Setting a model's estimates beside the labels that they answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from manyhead import geometry
 from manyhead.data.samples import Sample
 from manyhead.data.scenes import Scene
+from manyhead.evaluation.landmarks import landmark_tally
 from manyhead.geometry import Array
 from manyhead.inference.model import Model
 from manyhead.inference.stages import Estimates, Sight
-from manyhead.kinds import OBJECTS, Estimate
+from manyhead.kinds import OBJECTS, Estimate, Points, Tally
 from manyhead.kinds.objects import MATCHING_IOU, UNLABELLED
 
 
@@ -23,6 +24,8 @@ class Pair(NamedTuple):
     truth: Array
     parts: dict[str, Array]
     """The sets of pixels that the task's `by` asks for."""
+    landmarks: Mapping[str, Tally] = {}
+    """With the objects of an image: their points' precision and recall, by task."""
 
 
 def boxes_to_give(model: Model, scene: Scene) -> Array | None:
@@ -37,7 +40,12 @@ def pairs(model: Model, scene: Scene) -> Iterator[Pair]:
     given = boxes_to_give(model, scene)
     for sight in model.stages.look(scene.picture, given):
         if OBJECTS in model.tasks and not ((objects := scene.objects)[:, 4] == UNLABELLED).any():
-            yield Pair(scene.samples[0], OBJECTS, sight.tasks[OBJECTS], objects, {})
+            landmarks = {
+                name: landmark_tally(name, task, scene, sight, model.calibration[OBJECTS].least_score)
+                for name, task in model.tasks.items()
+                if isinstance(task, Points)
+            }
+            yield Pair(scene.samples[0], OBJECTS, sight.tasks[OBJECTS], objects, {}, landmarks)
         for index, (sample, labels) in enumerate(zip(scene.samples, scene.truths, strict=True)):
             truths = {name: v for name, v in labels.items() if name in model.manifest.tasks}
             estimates: Estimates | None = sight.tasks

@@ -15,10 +15,11 @@ from manyhead.geometry import Array
 from manyhead.inference.model import Model
 from manyhead.kinds import Tally, Task
 from manyhead.kinds.calibration import risk_curve
+from manyhead.kinds.ranking import RECALLS, precisions, ranked_metrics
 
 RESAMPLINGS = 400
 MOST_RESAMPLED_CELLS = 20_000_000
-PART = "part/"
+PART, LANDMARKS = "part/", "landmarks/"
 
 
 @dataclass
@@ -46,9 +47,28 @@ class Scores:
                 if key.startswith(PART):
                     errors, counts = total(errors_and_counts).T
                     metrics[f"error in {key.removeprefix(PART)}"] = errors / counts
+            for name, tally in self._landmarks().items():
+                metrics |= {f"{name} {k}": v for k, v in ranked_metrics(tally, total).items()}
             if self.tally["missed"].any():
                 metrics["found"] = 1 - total(self.tally["missed"]) / counted.sum(1)
         return metrics
+
+    def _landmarks(self) -> dict[str, Tally]:
+        """Of each task of points that has labels."""
+        tallies: dict[str, Tally] = defaultdict(dict)
+        for key, values in self.tally.items():
+            if key.startswith(LANDMARKS):
+                name, _, own = key.removeprefix(LANDMARKS).rpartition("/")
+                tallies[name][own] = values
+        return {name: tally for name, tally in tallies.items() if tally["actual"].any()}
+
+    def curves(self) -> dict[str, Array]:
+        """For boxes and for landmarks: rows of recall and the best precision at it."""
+        ranked = {"boxes": self.tally} | self._landmarks() if "ranked" in self.tally else {}
+        return {
+            name: np.column_stack([RECALLS, precisions(tally, lambda v: v.sum(0)[None])[0]])
+            for name, tally in ranked.items()
+        }
 
     def values(self) -> dict[str, float | None]:
         return {k: float(v[0]) if np.isfinite(v[0]) else None for k, v in self.metrics().items()}
@@ -121,6 +141,8 @@ def _tally(model: Model, pair: Pair) -> Tally:
     for name, inside in pair.parts.items():
         part = task.tally(pair.estimate, np.where(inside, pair.truth, np.nan), calibration)
         tally[PART + name] = np.array([part["error"], part["count"]])
+    for name, own in pair.landmarks.items():
+        tally |= {f"{LANDMARKS}{name}/{key}": value for key, value in own.items()}
     return tally
 
 

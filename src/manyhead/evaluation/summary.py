@@ -29,6 +29,7 @@ def summarise(model: Model, name: str, scores: Scores) -> dict[str, Any]:
         "note": scores.task.metrics_note(),
         "metrics": scores.intervals(),
         "surest_80_percent": surest.intervals() if surest.samples else {},
+        "recall_and_precision": {name: rows.tolist() for name, rows in scores.curves().items()},
         "calibration": {
             "calibrated": calibration.holds,
             "groups": calibration.groups,

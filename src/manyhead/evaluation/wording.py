@@ -45,6 +45,9 @@ def print_evaluation(evaluation: Mapping[str, Any]) -> None:
         if bins := task["calibration"]["uncertainty_and_error"]:
             errors = ", ".join(figure_text(error) for _, error in bins)
             caption += f"\nMean error, from the surest answers to the least sure: {errors}."
+        for found, curve in task["recall_and_precision"].items():
+            levels = ", ".join(f"{precision:.2f}" for _, precision in curve[50:100:10])
+            caption += f"\nPrecision of {found} at recall 0.5, 0.6, 0.7, 0.8, 0.9: {levels}."
         if not task["calibration"]["calibrated"]:
             caption += " Not calibrated at this level: too little held-out data."
         print_table(

@@ -19,7 +19,7 @@ class Blend:
     def add(self, maps: Estimate, region: Array, region_size: Size) -> None:
         height, width = next(iter(maps.values())).shape[:2]
         region = geometry.rescaled(region, region_size, (width, height))
-        covered = geometry.bounds(geometry.apply(region, geometry.corners((width, height))))
+        covered = geometry.extents(region, (width, height))
         x0, y0, x1, y1 = np.round(covered).astype(int).clip(0, self.size * 2).tolist()
         if x0 == x1 or y0 == y1:
             return

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manyhead import geometry
 from manyhead.geometry import Array, Pyramid
@@ -26,10 +27,15 @@ def sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-logits.astype(float).clip(-50, 50))))
 
 
+def logit(scores: ArrayLike) -> Array:
+    clipped = np.clip(scores, 1e-6, 1 - 1e-6)
+    return np.asarray(np.log(clipped / (1 - clipped)))
+
+
 def propose(graph: Graph, pyramid: Pyramid, smallest: float, least: float) -> tuple[Array, Array]:
     """Boxes that score at least `least`, best first, and their logits."""
     level, found = first_level(smallest), []
-    least_logit = np.log(max(least, 1e-6) / max(1 - least, 1e-6))
+    least_logit = logit(least)
     while True:
         plane = pyramid[max(level, 0)]
         if level < 0:

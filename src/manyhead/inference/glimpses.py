@@ -47,7 +47,7 @@ def look_closer(
     policy = estimates.pop(task.attention_name(name), {}).get("policy")
     first_look = {"whole": whole["probabilities"]}
     if policy is not None:
-        seen = geometry.bounds(geometry.apply(region, geometry.corners(size)))
+        seen = geometry.extents(region, size)
         first_look |= {"policy": policy, "seen": seen}
     if whole["probabilities"].max() > sure:
         return whole | first_look | {"glimpses": np.empty((0, 4))}

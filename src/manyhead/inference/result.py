@@ -13,7 +13,7 @@ from manyhead.data.pictures import Picture
 from manyhead.kinds import OBJECTS, Answer, Task
 
 MAIN_MAPS = ("label", "value")
-DRAWN_ONLY = ("_attention",)
+DRAWN_ONLY = ("_attention", "_heat")
 
 
 def plain(value: Any) -> Any:

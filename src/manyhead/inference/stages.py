@@ -10,7 +10,7 @@ import numpy as np
 from manyhead import geometry
 from manyhead.data.pictures import Picture
 from manyhead.geometry import Array, Pyramid
-from manyhead.inference import finding
+from manyhead.inference import finding, grouping
 from manyhead.inference.aligning import fitted_turn
 from manyhead.inference.blending import Blend
 from manyhead.inference.glimpses import look_closer
@@ -116,6 +116,9 @@ class Stages:
                 motion = self._motions[name]
                 if motion == "points":
                     values["xy"] = geometry.apply(some, values["xy"])
+                    if "coarse" in values:
+                        values["coarse"] = geometry.apply(some, values["coarse"])
+                        values["seen"] = geometry.extents(some, size)
                     values["extent"] = steps * max(size)
                     for variance in ("intrinsic", "parameter"):
                         values[variance] *= steps[:, None] ** 2
@@ -126,21 +129,23 @@ class Stages:
     def _find(self, pyramid: Pyramid) -> Sight:
         smallest = self.manifest.tasks[OBJECTS].smallest  # type: ignore[union-attr]
         stage = self.main.stage
-        boxes, logits = finding.propose(
-            self.graphs["finder"], pyramid, smallest, self.manifest.candidates
-        )
+        finder = self.graphs["finder"]
+        search = finding if OBJECTS in finder.stage.tasks else grouping
+        boxes, logits = search.propose(finder, pyramid, smallest, self.manifest.candidates)
         rows = list(
             self.read(self.main, pyramid, geometry.around(boxes, stage.size, stage.context))
         )
-        confirmed = [row.pop(OBJECTS) for row in rows]
-        # The two networks' mistakes differ, so their mean is better than either.
-        boxes = (boxes + np.reshape([one["box"] for one in confirmed], (-1, 4))) / 2
-        logits = (logits + np.array([one["logit"] for one in confirmed])) / 2
+        if OBJECTS in stage.tasks:
+            confirmed = [row.pop(OBJECTS) for row in rows]
+            # The two networks' mistakes differ, so their mean is better than either.
+            boxes = (boxes + np.reshape([one["box"] for one in confirmed], (-1, 4))) / 2
+            logits = (logits + np.array([one["logit"] for one in confirmed])) / 2
         kept = finding.suppress(boxes, logits)
         kept = kept[finding.outermost(boxes[kept])]
         found = {"boxes": boxes[kept], "scores": finding.sigmoid(logits[kept])}
         rows = [rows[index] for index in kept]
-        self._read_again(pyramid, rows, **found)
+        if OBJECTS in stage.tasks:
+            self._read_again(pyramid, rows, **found)
         return Sight(0, {OBJECTS: found}, rows)
 
     def _read_again(
@@ -157,7 +162,9 @@ class Stages:
         centres = geometry.box_centres(boxes[chosen])
         regions = geometry.region(centres, steps[:, None], stage.size, np.angle(turns))
         for index, again in zip(chosen, self.read(self.main, pyramid, regions), strict=True):
-            steady = {
-                n: again[n] for n in rows[index] if self.manifest.tasks[n].survives_augmentation
+            steady = {  # heat maps of two crops do not line up
+                n: again[n]
+                for n in rows[index]
+                if self.manifest.tasks[n].survives_augmentation and "heat" not in again[n]
             }
             rows[index] |= _mean([steady, rows[index]])

@@ -9,6 +9,7 @@ from manyhead.geometry import Array
 from manyhead.settings import Settings
 
 PERCENTS = range(50, 100)
+DEFAULT_THRESHOLD = 0.5
 FEWEST_GROUPS = 9  # the fewest from which split conformal can promise 90%
 
 
@@ -28,6 +29,10 @@ class Calibration(Settings):
     def factor(self) -> float | None:
         """None where there was too little data to promise this level."""
         return self.factors.get(int(np.ceil(round(self.level * 100, 6))))
+
+    @property
+    def least_score(self) -> float:
+        return self.threshold or DEFAULT_THRESHOLD
 
     @property
     def holds(self) -> bool:

@@ -11,8 +11,9 @@ from pydantic import PositiveFloat
 
 from manyhead.canvas import Canvas
 from manyhead.geometry import Array, box_sides, iou, shared_area
-from manyhead.kinds.base import Answer, Estimate, Motion, Tally, Task, Total
-from manyhead.kinds.calibration import FEWEST_GROUPS, Calibration
+from manyhead.kinds.base import Answer, Estimate, Motion, Pairs, Tally, Task, Total, swap_order
+from manyhead.kinds.calibration import DEFAULT_THRESHOLD, FEWEST_GROUPS, Calibration
+from manyhead.kinds.ranking import ranked_metrics, ranked_tally
 
 OBJECTS = "objects"
 
@@ -20,8 +21,8 @@ EXACT, ROUGH, IGNORED, UNLABELLED = 0, 1, 2, 3
 """States: a drawn box; one made from points; a crowd; an area that may hold more objects."""
 
 MATCHING_IOU = 0.5
-DEFAULT_THRESHOLD = 0.5
-SCORE_BINS = 400
+
+Negatives = Literal["hard", "random", "all"]
 
 
 def match(boxes: Array, truth: Array) -> Array:
@@ -82,7 +83,7 @@ class Objects(Task):
         return Calibration(groups=len(groups), threshold=float(choices[np.argmax(f1)]))
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> Answer:
-        kept = estimate["scores"] >= (calibration.threshold or DEFAULT_THRESHOLD)
+        kept = estimate["scores"] >= calibration.least_score
         return {"boxes": estimate["boxes"][kept], "scores": estimate["scores"][kept]}
 
     def label_to_answer(self, truth: Array) -> Answer:
@@ -94,40 +95,40 @@ class Objects(Task):
 
     def tally(self, estimate: Estimate, truth: Array, calibration: Calibration) -> Tally:
         scores, outcomes = self._matched(estimate, truth)
-        kept = scores >= (calibration.threshold or DEFAULT_THRESHOLD)
-        actual, right = (truth[:, 4] == EXACT).sum(), outcomes[kept].sum()
-        # Bins are even in log-odds, since scores crowd near 1.
-        odds = np.log(scores.clip(1e-9) / (1 - scores).clip(1e-9))
-        ranks = np.interp(-odds, (-12, 4), (0, SCORE_BINS - 1)).astype(int)
+        actual = int((truth[:, 4] == EXACT).sum())
+        ranked = ranked_tally(scores, outcomes, actual, calibration.least_score)
         tenths = np.minimum(scores * 10, 9).astype(int)
-        return {
+        return ranked | {
             "count": not (truth[:, 4] == UNLABELLED).any(),
-            "error": actual + kept.sum() - 2 * right,
+            "error": actual + ranked["chosen"] - 2 * ranked["right"],
             "doubt": self.doubt(estimate, calibration),
-            "actual": actual,
-            "chosen": kept.sum(),
-            "right": right,
-            "ranked": np.bincount(ranks, minlength=SCORE_BINS),
-            "ranked_right": np.bincount(ranks, outcomes, SCORE_BINS),
             "bin_count": np.bincount(tenths, minlength=10),
             "bin_promised": np.bincount(tenths, scores, 10),
             "bin_held": np.bincount(tenths, outcomes, 10),
         }
 
     def metrics(self, tally: Tally, total: Total) -> dict[str, Array]:
-        actual, right = total(tally["actual"]), total(tally["right"])
-        found = total(tally["ranked_right"]).cumsum(-1)
-        precision = found / np.maximum(total(tally["ranked"]).cumsum(-1), 1)
-        reached = found[..., None] >= actual[:, None, None] * np.linspace(0, 1, 101)
-        return {
-            "ap": (precision[..., None] * reached).max(1).mean(-1),
-            "precision": right / total(tally["chosen"]),
-            "recall": right / actual,
-        }
+        return ranked_metrics(tally, total)
 
     def metrics_note(self) -> str:
-        return "AP is COCO's at IoU 0.5, over images in which every object is labelled."
+        return (
+            "AP is COCO's at IoU 0.5, over images in which every object is labelled. "
+            "A landmark is right within 10% of its normaliser, or else of its box's long side."
+        )
 
     def draw(self, canvas: Canvas, name: str, answer: Answer) -> None:
         for box in answer["boxes"]:
             canvas.box(box)
+
+
+class LoosePoints(Objects):
+    """The landmarks of all objects in an image. Each row of the label goes on with x, y pairs."""
+
+    kind: Literal["loose points"] = "loose points"  # type: ignore[assignment]
+    names: tuple[str, ...]
+    mirror: Pairs | None
+    negatives: Negatives
+
+    @property
+    def mirror_order(self) -> Array | None:
+        return swap_order(self.names, self.mirror)

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from manyhead.canvas import Canvas
+from manyhead.canvas import COARSE_COLOUR, Canvas
 from manyhead.geometry import Array, Size
 from manyhead.kinds.base import (
     Answer,
@@ -20,6 +20,7 @@ from manyhead.kinds.base import (
     swap_order,
 )
 from manyhead.kinds.calibration import Calibration
+from manyhead.kinds.objects import LoosePoints, Negatives
 from manyhead.kinds.quantity import coverage_tally
 
 FAILURE_NME = 10.0
@@ -43,8 +44,12 @@ class Points(Task):
     """Errors are a percentage of the distance between these two; else of the image's long side."""
     visibility: bool = False
     """Whether the labels say which points are visible."""
-    head: Literal["heatmap", "linear"] = "heatmap"
-    """Votes from a map of the image, or TCDCN's regression from the shared vector."""
+    head: Literal["heatmap", "linear", "discs"] = "heatmap"
+    """Votes from a map of the image; TCDCN's regression; or the peaks of BB-FCN's coarse maps."""
+    branches: bool = True
+    """With `discs`: a branch for each landmark refines it on a patch."""
+    negatives: Negatives = "hard"
+    """With `discs`: as many as positives, the highest once validation stalls; random; or all."""
 
     headline = "nme"
 
@@ -68,6 +73,14 @@ class Points(Task):
     @property
     def mirror_order(self) -> Array | None:
         return swap_order(self.names, self.mirror)
+
+    @staticmethod
+    def loose_name(name: str) -> str:
+        return f"{name} (coarse)"
+
+    def helpers(self, name: str) -> dict[str, Task]:
+        loose = LoosePoints(names=self.names, mirror=self.mirror, negatives=self.negatives)
+        return {self.loose_name(name): loose}
 
     def encode(self, raw: Any) -> Array:
         if not isinstance(raw, Marks):
@@ -93,10 +106,10 @@ class Points(Task):
         cause = f"{self.names[worst]} at ({x:g}, {y:g}) is outside the {size[0]}x{size[1]} image"
         return cause, bool(beyond[worst] > CUT_OFF_SHARE or not (beyond <= 0).any())
 
-    def _unit(self, xy: Array, estimate: Estimate) -> float:
+    def unit(self, xy: Array, extent: Array) -> float:
         """One percent of the normaliser; NaN if it is not labelled."""
         if self.normaliser is None:
-            return float(estimate["extent"]) / 100
+            return float(extent) / 100
         first, second = (xy[self.names.index(name)] for name in self.normaliser)
         return float(np.linalg.norm(first - second)) / 100 or np.nan
 
@@ -118,17 +131,20 @@ class Points(Task):
             "intrinsic": spread["intrinsic"],
             "parameter": spread["parameter"],
         }
+        if "coarse" in estimate:
+            answer |= {"coarse": estimate["coarse"], "_heat": (estimate["heat"], estimate["seen"])}
         return answer | {"visible": estimate["visible"]} if self.visibility else answer
 
     def label_to_answer(self, truth: Array) -> Answer:
         return {"xy": truth[:, :2]}
 
     def doubt(self, estimate: Estimate, calibration: Calibration) -> float:
-        return float(deviations(estimate)["total"].mean()) / self._unit(estimate["xy"], estimate)
+        unit = self.unit(estimate["xy"], estimate["extent"])
+        return float(deviations(estimate)["total"].mean()) / unit
 
     def tally(self, estimate: Estimate, truth: Array, calibration: Calibration) -> Tally:
         distances, deviation = self._labelled(estimate, truth)
-        unit = self._unit(truth[:, :2], estimate)
+        unit = self.unit(truth[:, :2], estimate["extent"])
         scored = bool(len(distances) and np.isfinite(unit))
         error = distances.mean() / unit if scored else 0.0
         return coverage_tally(distances / deviation, deviation, calibration) | {
@@ -160,4 +176,7 @@ class Points(Task):
         shown = np.asarray(answer.get("visible", np.ones(len(self.names)))) > 0.5
         radii = answer.get("radius")
         few = radii is not None and len(self.names) <= 20
+        if "_heat" in answer:
+            canvas.heat_panel(f"{name}, coarse", *answer["_heat"])
+            canvas.points(answer["coarse"][shown], colour=COARSE_COLOUR)
         canvas.points(answer["xy"][shown], np.asarray(radii)[shown] if few else None)

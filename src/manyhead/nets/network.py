@@ -47,6 +47,7 @@ class Network(Headed):
             kind = head_for(tasks[name], stage)
             groups[kind, kind.signature(tasks[name])][name] = tasks[name]
         self._reads = {kind.reads for kind, _ in groups}
+        self._reads_pixels = any(kind.reads_pixels for kind, _ in groups)
         features = self._try_out(channels)
         if len(features) == 1 and self._reads != {"vector"}:
             raise InputError(
@@ -93,17 +94,22 @@ class Network(Headed):
         return self
 
     def front(self, pixels: Tensor) -> list[Tensor]:
-        """What the frozen layers give, less any maps that nothing reads."""
+        """What the frozen layers give, less any maps that nothing reads, then any pixels read."""
         front = self.trunk.front(pixels)
-        if not self.trunk.frozen or self.neck is not None:
-            return front
-        return front[-2:] if "features" in self._reads else front[-1:]
+        if self.trunk.frozen and self.neck is None:
+            return front[-2:] if "features" in self._reads else front[-1:]
+        return [*front, pixels] if self._reads_pixels else front
 
     def forward(self, front: list[Tensor], rows: Sequence[Rows] = ()) -> list[Tensor]:
-        return self.outputs(self.trunk.back(front), {}, rows)
+        features = self.trunk.back(front[:-1] if self._reads_pixels else front)
+        return self.outputs(features, front[-1], {}, rows)
 
     def outputs(
-        self, features: list[Tensor], keep: Mapping[str, Tensor], rows: Sequence[Rows] = ()
+        self,
+        features: list[Tensor],
+        pixels: Tensor,
+        keep: Mapping[str, Tensor],
+        rows: Sequence[Rows] = (),
     ) -> list[Tensor]:
         """Each head's raw outputs, for its `rows` of the batch or else for all.
 
@@ -119,7 +125,11 @@ class Network(Headed):
         with torch.autocast(vector.device.type, enabled=False):
             shared = {key: feature.float() for key, feature in shared.items()}
             return [
-                head(shared[head.reads][own], keep.get(head.reads))
+                head(
+                    shared[head.reads][own],
+                    keep.get(head.reads),
+                    *([pixels[own]] if head.reads_pixels else []),
+                )
                 for head, own in zip(self.heads, rows or repeat(ALL), strict=False)
             ]
 
@@ -143,6 +153,10 @@ class Network(Headed):
             if type(old) is not type(head) or old.weight.shape[1:] != head.weight.shape[1:]:
                 continue
             for name in set(head.names) & set(old.names):
-                if self.tasks[name].meaning == other.tasks[name].meaning:
-                    for key, value in head.state_dict().items():
-                        value[head.names.index(name)] = old.state_dict()[key][old.names.index(name)]
+                if self.tasks[name].meaning != other.tasks[name].meaning:
+                    continue
+                if len(head.names) == len(old.names) == 1:  # it may have layers of its own
+                    head.load_state_dict(old.state_dict(), strict=False)
+                    continue
+                for key, value in head.state_dict().items():
+                    value[head.names.index(name)] = old.state_dict()[key][old.names.index(name)]

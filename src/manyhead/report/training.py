@@ -79,6 +79,9 @@ def _training_charts(history: History) -> Charts:
 
 def _uncertainty_charts(scores: Scores) -> Charts:
     charts = Charts()
+    if curves := scores.curves():
+        with charts.new("Precision and recall", "recall", "precision") as axes:
+            axes.legend([axes.plot(*rows.T)[0] for rows in curves.values()], list(curves))
     if len(reliability := scores.reliability()):
         with charts.new("Calibration", "promised", "held") as axes:
             promised, held, counts = reliability.T

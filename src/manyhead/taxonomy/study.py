@@ -45,6 +45,8 @@ def with_built_in_tasks(recipe: Recipe) -> Recipe:
     for name in (*tasks, *settings.trunks, *settings.models):
         if "+" in name or name == UNTOUCHED or not name[:1].isalnum():
             raise InputError(f"{name!r} cannot stand in affinities.csv; give it a plainer name")
+    if any(getattr(task, "head", None) == "discs" for task in tasks.values()):
+        raise InputError("map: a readout has no pixels for head = 'discs'; use another head")
     for name in (*settings.source_only, *settings.target_only):
         if name not in tasks:
             raise InputError(f"map: no task {name!r}; {suggestion(name, list(tasks))}")

@@ -14,6 +14,7 @@ from manyhead.console import note
 from manyhead.files import write_text
 from manyhead.geometry import Array
 from manyhead.nets.network import Network
+from manyhead.recipe import Training
 from manyhead.taxonomy.affinities import higher_orders, tournament
 from manyhead.taxonomy.readouts import Features, Sources, standardised, train_readouts
 from manyhead.taxonomy.study import Study
@@ -127,22 +128,20 @@ class Target:
             note(f"{self.name}: {len(some)} readouts of order {len(some[0])} to {len(some[-1])}")
             self.record([self._key(one) for one in some], self.train(some))
 
+    @property
+    def settings(self) -> Training:
+        """Of each readout."""
+        recipe = self.study.recipe
+        fixed = {"batch": 16, "rate": 0.004, "decay": 0.5, "balancing": "equal", "covariance": 0}
+        return recipe.training.but(epochs=recipe.map.epochs, **fixed)
+
     def train(
         self, transfers: Sequence[Sources], features: dict[str, Tensor] | None = None
     ) -> Features:
-        recipe = self.study.recipe
-        settings = recipe.training.but(
-            epochs=recipe.map.epochs,
-            batch=16,
-            rate=0.004,
-            decay=0.5,
-            balancing="equal",
-            covariance=0,
-        )
         features = features or {
             source: self.features(source) for source in {s for own in transfers for s in own}
         }
-        like, hardware = self.feed.network, self.study.hardware
+        like, hardware, settings = self.feed.network, self.study.hardware, self.settings
         return train_readouts(like, transfers, features, self.labels, self.few, settings, hardware)
 
     @torch.no_grad()

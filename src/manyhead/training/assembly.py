@@ -13,6 +13,7 @@ from manyhead.inference.model import Model
 from manyhead.kinds import OBJECTS, Objects
 from manyhead.kinds.category import with_glimpses
 from manyhead.recipe import Recipe
+from manyhead.training.bbfcn import train_bbfcn
 from manyhead.training.calibrating import calibrate
 from manyhead.training.finding import train_finder_and_reader
 from manyhead.training.glimpses import set_skip_thresholds, train_with_glimpses
@@ -38,7 +39,7 @@ def main_stage(recipe: Recipe, dataset: Dataset) -> Stage:
 def train_stages(run: Run) -> None:
     recipe, stage = run.recipe, main_stage(run.recipe, run.store.dataset)
     if isinstance(objects := recipe.tasks.get(OBJECTS), Objects):
-        train_finder_and_reader(run, stage, objects)
+        (train_bbfcn if recipe.finder.points else train_finder_and_reader)(run, stage, objects)
         return
     fit, val = (
         list(plain_items(run.store.cuts[cut], stage, recipe.tasks, cut == "fit"))

@@ -117,7 +117,7 @@ def move_label(task: Task, labels: Array, changes: Changes, size: Size) -> Array
     """Labels that are not per-pixel, in the coordinates of their crops."""
     mirrored, order = geometry.determinant(changes.regions) < 0, task.mirror_order
     if task.motion == "boxes":
-        return _move_boxes(labels, changes.regions, size)
+        return _move_boxes(labels, changes.regions, size, order)
     if task.motion == "points":
         labels[..., :2] = geometry.apply(geometry.invert(changes.regions), labels[..., :2])
         if order is not None:
@@ -132,13 +132,20 @@ def move_label(task: Task, labels: Array, changes: Changes, size: Size) -> Array
     return labels
 
 
-def _move_boxes(labels: Array, regions: Array, size: Size) -> Array:
+def _move_boxes(labels: Array, regions: Array, size: Size, order: Array | None) -> Array:
+    """Rows of a box, its state and any points."""
     visible = []
     for rows, back in zip(labels, geometry.invert(regions), strict=True):
         boxes = geometry.apply_to_boxes(back, rows)
         inside = ((boxes[:, :2] < size) & (boxes[:, 2:] > 0)).all(1)
-        visible.append(np.column_stack([boxes, rows[:, 4]])[inside])
-    padded = np.full((len(visible), max(1, *map(len, visible)), 5), np.nan, np.float32)
+        moved = np.column_stack([boxes, rows[:, 4:]])[inside]
+        if moved[:, 5:].size:
+            xy = geometry.apply(back, moved[:, 5:].reshape(len(moved), -1, 2))
+            swapped = order is not None and geometry.determinant(back) < 0
+            moved[:, 5:] = (xy[:, order] if swapped else xy).reshape(len(moved), -1)
+        visible.append(moved)
+    shape = (len(visible), max(1, *map(len, visible)), visible[0].shape[1])
+    padded = np.full(shape, np.nan, np.float32)
     for target, rows in zip(padded, visible, strict=True):
         target[: len(rows)] = rows
     return padded

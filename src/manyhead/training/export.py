@@ -33,8 +33,8 @@ class Deployed(nn.Module):
 
     def estimates(self, pixels: Tensor, *masks: Tensor) -> Iterator[tuple[str, str, Tensor]]:
         scaled = pixels.float() * (1 / 255) if pixels.dtype == torch.uint8 else pixels
-        features = self.network.trunk.features(scaled.permute(0, 3, 1, 2))
-        outputs = self.network.outputs(features, dict(zip(self.sampled, masks, strict=True)))
+        planes, keep = scaled.permute(0, 3, 1, 2), dict(zip(self.sampled, masks, strict=True))
+        outputs = self.network.outputs(self.network.trunk.features(planes), planes, keep)
         for head, raw in zip(self.network.heads, outputs, strict=True):
             for key, values in head.decode(raw).items():
                 for index, name in enumerate(head.names):

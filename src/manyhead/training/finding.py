@@ -46,7 +46,7 @@ def _finder_items(images: Sequence[Stored], stage: Stage, task: Objects) -> Iter
     rng, typical = np.random.default_rng(0), np.sqrt(np.prod(finding.LEVEL_SIZES))
     for image in images:
         boxes = image.objects[image.objects[:, 4] == EXACT]
-        planes, labels = image.planes[len(image.planes) // 2], {OBJECTS: image.objects}
+        planes, labels = image.middle, {OBJECTS: image.objects}
         for box in boxes:
             step = np.sqrt(geometry.box_sides(box).prod()) / typical
             # Enlarging a tiny object shows only blur, which the finder would learn to fire on.
@@ -57,15 +57,17 @@ def _finder_items(images: Sequence[Stored], stage: Stage, task: Objects) -> Iter
             if rng.random() < PORTRAIT_SHARE:
                 shown = _portrait(box, rng)
                 yield Item(region, planes, _within(image.objects, shown), None, weight, shown)
-        if not (image.objects[:, 4] == UNLABELLED).any():
-            for _ in range(2):
-                step = max(image.size) / stage.size[0] * rng.uniform(0.3, 0.8)
-                region = geometry.region(
-                    rng.uniform(0.25, 0.75, 2) * image.size, [step], stage.size
-                )
-                yield Item(
-                    region, planes, labels, weight=BACKGROUND_SHARE * max(len(boxes), 1) ** 0.5
-                )
+        yield from backgrounds(image, labels, stage, len(boxes), rng)
+
+
+def backgrounds(
+    image: Stored, labels: dict[str, Array], stage: Stage, objects: int, rng: np.random.Generator
+) -> Iterator[Item]:
+    """Patches of anywhere in an image, if all its objects are labelled."""
+    for _ in range(0 if (image.objects[:, 4] == UNLABELLED).any() else 2):
+        step = max(image.size) / stage.size[0] * rng.uniform(0.3, 0.8)
+        region = geometry.region(rng.uniform(0.25, 0.75, 2) * image.size, [step], stage.size)
+        yield Item(region, image.middle, labels, weight=BACKGROUND_SHARE * max(objects, 1) ** 0.5)
 
 
 def _portrait(box: Array, rng: np.random.Generator) -> Array:
@@ -90,7 +92,7 @@ def _reader_items(
     rng = np.random.default_rng(0)
     with progress() as bar:
         for number, image in enumerate(bar.track(images, description="Mining negatives")):
-            planes = image.planes[len(image.planes) // 2]
+            planes = image.middle
             plane, level = run.store.cache.finest(planes[0])
             smallest = task.smallest / 2**level
             proposals, _ = finding.propose(

@@ -37,7 +37,7 @@ def train_with_glimpses(run: Run, stage: Stage, fit: Sequence[Item], val: Sequen
         )
     parts = tuple(part for name, task in looking.items() for part in task.part_names(name))
     closer = stage.but(name="glimpses", view="glimpses", context=1, tasks=parts)
-    fit_parts, val_parts = (list(_part_items(feed, looking)) for feed in feeds)
+    fit_parts, val_parts = (list(part_items(feed, looking)) for feed in feeds)
     augment = recipe.augment.but(zoom=(0.85, 1.15), erase=0)
     # Each glimpse is an item, so this keeps the steps of one stage.
     settings = recipe.training.but(epochs=recipe.training.epochs * len(fit) / len(fit_parts))
@@ -55,7 +55,7 @@ def _with_attention_labels(items: Sequence[Item], learned: dict[str, str]) -> It
 
 
 @torch.no_grad()
-def _part_items(feed: Feed, looking: dict[str, Category]) -> Iterator[Item]:
+def part_items(feed: Feed, looking: dict[str, Category]) -> Iterator[Item]:
     """The image's own pixels under each glimpse. They lack the context of a feature crop."""
     network, items = feed.network, feed.items
     policies: dict[str, list[geometry.Array]] = {}
@@ -79,7 +79,7 @@ def set_skip_thresholds(model: Model, dataset: Dataset) -> None:
     """Glimpses are skipped above the highest probability at which they changed an answer."""
     sure = dict.fromkeys(with_glimpses(model.tasks), LEAST_SURE)
     for scene in dataset.scenes(dataset.cuts["val"], "Choosing when to look closer"):
-        for _, name, estimate, _, _ in pairs(model, scene):
+        for _, name, estimate, *_ in pairs(model, scene):
             if not estimate or name not in sure:
                 continue
             if estimate["whole"].argmax() != estimate["probabilities"].argmax():

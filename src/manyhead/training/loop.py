@@ -120,6 +120,8 @@ class Loop:
         history.weights.append(self.objective.balancer.weights().tolist())
         training, validation = map(sums.new_tensor, (history.training, history.validation))
         self.objective.balancer.review(training, validation, done=history.step / self.steps)
+        for head in self.network.heads:
+            head.review(validation[:, [history.tasks.index(name) for name in head.names]])
 
     def _is_best(self) -> bool:
         """By the main tasks' misses, each relative to its own mean so far."""

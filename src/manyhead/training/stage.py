@@ -101,12 +101,12 @@ class Run:
             network.inherit(parent)
         count, photos = 256 if self.recipe.int8 else 3, self.recipe.input.scaling == "photo"
         self.examples[stage.name] = _examples(feed, count, photos)
-        if network.trunk.has_front and OBJECTS not in network.tasks:
+        if network.trunk.has_front and OBJECTS not in self.recipe.tasks:
             feed = FrozenFeed(feed, settings.views, settings.seed)
             validation = FrozenFeed(validation, 1, 0) if held_out else validation
         decisive = (stage, augment, settings, self.recipe.input, *network.tasks.values())
         identity = fingerprint(*decisive, self.store.checksum, len(feed.items))
-        title = "attention" if only else stage.name
+        title = stage.name + "-heads" * (stage.name in self.histories)
         loop = Loop(feed, validation, settings, len(feed.items))
         if self.hardware.rank == 0:
             size = sum(weight.numel() for weight in network.parameters())

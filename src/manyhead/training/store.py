@@ -34,6 +34,11 @@ class Stored:
     """For each sample. A per-pixel label is each slice's place, negative if it has none."""
     objects: Array
 
+    @property
+    def middle(self) -> Array:
+        """The slice in which objects are found."""
+        return np.asarray(self.planes[len(self.planes) // 2])
+
     def box_of(self, sample: Sample) -> Array:
         return np.array([0, 0, *self.size], float) if sample.box is None else sample.box
 
@@ -94,7 +99,7 @@ def _levels(recipe: Recipe, scene: Scene) -> range:
     picture, size = scene.picture, recipe.input.size
     for task in recipe.tasks.values():
         if isinstance(task, Objects):
-            finest = max(first_level(task.smallest), 0)
+            finest = 0 if recipe.finder.points else max(first_level(task.smallest), 0)
             return range(finest, max(finest + 1, int(np.log2(max(picture.size))) - 3))
     if recipe.input.view == "tiles":
         steps = np.sqrt(picture.step(recipe.input)[:2].prod(keepdims=True))

@@ -7,6 +7,7 @@ from manyhead.kinds import Task
 from manyhead.nets.heads.attention import AttentionHead
 from manyhead.nets.heads.base import Head, Terms
 from manyhead.nets.heads.classes import CategoryHead, MaskHead
+from manyhead.nets.heads.discs import DiscsHead, LoosePointsHead
 from manyhead.nets.heads.objects import ConfirmingHead, FindingHead
 from manyhead.nets.heads.points import HeatmapHead, LinearPointsHead
 from manyhead.nets.heads.quantity import FieldHead, NumberHead
@@ -19,6 +20,8 @@ HEADS: dict[tuple[str, str | None], type[Head[Any]]] = {
     ("field", None): FieldHead,
     ("points", "heatmap"): HeatmapHead,
     ("points", "linear"): LinearPointsHead,
+    ("points", "discs"): DiscsHead,
+    ("loose points", None): LoosePointsHead,
     ("objects", "pyramid"): FindingHead,
     ("objects", "objects"): ConfirmingHead,
 }

@@ -12,7 +12,9 @@ from manyhead.nets.heads.base import Head, Terms
 
 HIDDEN = 64
 SAMPLES = 16
-ENTROPY_WEIGHT = 0.05  # spreads the policy over all windows that pay, so that it has a middle
+UNFIT = -1e4  # the logit of a window that does not fit into the map
+ENTROPY_WEIGHT = 0.01  # spreads the policy over all windows that pay, so that it has a middle
+PACE = 0.2  # rewards are noisy, so the policy learns more slowly than the classifiers
 
 
 def greedy_rewards(scores: Tensor, labels: Tensor) -> Tensor:
@@ -53,7 +55,7 @@ class AttentionHead(Head[Attention]):
         super().__init__(tasks, features, stage)
         steps = len(self.task.glimpses)
         hidden = torch.randn(1, steps * HIDDEN, features, 3, 3) / (9 * features) ** 0.5
-        self.hidden = nn.Parameter(hidden)
+        self.hidden = nn.Parameter(hidden / PACE)
         self.last = nn.Parameter(torch.zeros(1, steps, HIDDEN, 3, 3))
 
     @classmethod
@@ -66,23 +68,33 @@ class AttentionHead(Head[Attention]):
 
     def forward(self, shared: Tensor, keep: Tensor | None = None) -> Tensor:
         """Each step's policy logits, then its classifiers' logits for every cell."""
-        hidden = functional.conv2d(shared, self.hidden[0] * 0.2, padding=1).relu()
-        policy = functional.conv2d(hidden, self.last[0], padding=1, groups=len(self.task.glimpses))
+        hidden = functional.conv2d(shared, self.hidden[0] * (0.2 * PACE), padding=1).relu()
+        cells = functional.conv2d(hidden, self.last[0], padding=1, groups=len(self.task.glimpses))
+        policy = self._windows(cells, UNFIT)[:, :, 0]
         cells = functional.linear(shared.movedim(1, -1), self.weight[0], self.bias[0])
         return torch.cat([policy, cells.movedim(-1, 1)], 1)[:, None, None]
 
-    def _window_scores(self, cells: Tensor) -> Tensor:
-        """(batch, steps, folds, positions, classes) log-probabilities of each cell's window."""
+    def _windows(self, cells: Tensor, unfit: float) -> Tensor:
+        """(batch, steps, channels, rows, columns) means over the window around each cell."""
         windows = []
-        for size, logits in zip(
+        for size, own in zip(
             self.task.glimpses, cells.chunk(len(self.task.glimpses), 1), strict=True
         ):
             side = max(1, round(size * min(cells.shape[-2:])))
-            pooled = functional.avg_pool2d(logits, side, stride=1)
-            # Near the border a window slides inwards, so that it always fits.
-            windows.append(functional.pad(pooled, [(side - 1) // 2, side // 2] * 2, "replicate"))
-        stacked = torch.unflatten(torch.stack(windows, 1).flatten(3), 2, (FOLDS, -1))
-        return stacked.log_softmax(3).transpose(3, 4)
+            means = functional.avg_pool2d(own, (side, 1), stride=1)
+            means = functional.avg_pool2d(means, (1, side), stride=1)
+            windows.append(functional.pad(means, [(side - 1) // 2, side // 2] * 2, value=unfit))
+        return torch.stack(windows, 1)
+
+    def _window_scores(self, logits: Tensor) -> Tensor:
+        """(batch, steps, folds, positions, classes) log-probabilities of each cell's window.
+
+        Cells vote with probabilities. A mean of logits would reward every window alike.
+        """
+        classes = len(self.task.classes)
+        votes = torch.unflatten(logits, 1, (-1, classes)).softmax(2).flatten(1, 2)
+        means = self._windows(votes, 1 / classes).flatten(3)
+        return (torch.unflatten(means, 2, (FOLDS, classes)) + 1e-9).log().transpose(3, 4)
 
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
         steps, known = len(self.task.glimpses), ~targets[:, :, 0].isnan()

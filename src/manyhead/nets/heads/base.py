@@ -34,11 +34,13 @@ class Terms:
 class Head(nn.Module, ABC, Generic[Kind]):
     """Serves all tasks of one shape at once, so that forty attributes cost about as much as one.
 
-    Every parameter and buffer has the tasks along its first axis.
+    Where it can serve several, each parameter and buffer has the tasks along its first axis.
     """
 
     reads: ClassVar[str] = "vector"
     """The shared `vector`, the shared `map`, or the trunk's own last map of `features`."""
+    reads_pixels: ClassVar[bool] = False
+    """Whether `forward` also takes the network's input."""
     stride: ClassVar[int | None] = None
     """That it wants the shared map to have."""
     subpixels: ClassVar[int] = 1
@@ -70,6 +72,9 @@ class Head(nn.Module, ABC, Generic[Kind]):
 
     def adapt(self, targets: Tensor) -> None:
         """Start from the labels' own mean and spread."""
+
+    def review(self, validation: Tensor) -> None:
+        """Called after each validation with its tasks' (rounds so far, tasks) errors."""
 
     def forward(self, shared: Tensor, keep: Tensor | None = None) -> Tensor:
         """Raw outputs, (batch, samples, tasks, outputs[, height, width]).

@@ -27,7 +27,7 @@ class ObjectsHead(Head[Objects]):
         return 5
 
 
-def _split(targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def split_boxes(targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Centres, sides and states. Rows of padding become far, empty and without a state."""
     boxes = targets[:, 0, :, :4].nan_to_num(-1e4)
     sides = (boxes[..., 2:] - boxes[..., :2]).clamp(min=1e-3)
@@ -51,7 +51,7 @@ class FindingHead(ObjectsHead):
         self.bias[:, 0] = -4
 
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
-        centres, sides, states = _split(targets)
+        centres, sides, states = split_boxes(targets)
         x, y = cell_centres(raw, *self.stage.size)
         dx = (x[:, None] - centres[:, None, :, 0]).abs()
         dy = (y[:, None] - centres[:, None, :, 1]).abs()
@@ -96,7 +96,7 @@ class ConfirmingHead(ObjectsHead):
         return size / 2, size / self.stage.context
 
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
-        centres, sides, states = _split(targets)
+        centres, sides, states = split_boxes(targets)
         centre, side = self.proposal
         # Crops do not show a box's shape, so each box is compared as the crop it would give.
         framed = (sides / side).amax(-1, keepdim=True) * side

@@ -6,6 +6,7 @@ from manyhead import recipe
 from manyhead.errors import InputError
 from manyhead.geometry import Size
 from manyhead.nets.trunks.base import Trunk
+from manyhead.nets.trunks.bbfcn import Bbfcn
 from manyhead.nets.trunks.highres import HighRes
 from manyhead.nets.trunks.joined import Joined
 from manyhead.nets.trunks.small import Small, Swift
@@ -16,6 +17,7 @@ BUILT_IN: dict[str, Callable[[recipe.Trunk, int, Size], Trunk]] = {
     "swift": Swift,
     "tcdcn": Tcdcn,
     "highres": HighRes,
+    "bbfcn": Bbfcn,
 }
 
 
