@@ -25,8 +25,8 @@ from manyhead.recipe import Source
 POINT_SETS = {"AFLW": "mtfl/testing.txt", "AFW": "afw/test.json", "300-W": "300w/test"}
 
 
-def ours(model, threshold=None):
-    loaded = manyhead.load(model, threads=1, threshold=threshold)
+def ours(model, threshold=None, thorough=False):
+    loaded = manyhead.load(model, threads=1, threshold=threshold, thorough=thorough)
     return lambda image: loaded.predict(image).objects
 
 
@@ -121,6 +121,7 @@ def main():
     root = arguments.data / "faces"
     finders = {
         "manyhead": (ours(arguments.model), ours(arguments.model, 0.05)),
+        "thorough": (ours(arguments.model, None, True), ours(arguments.model, 0.05, True)),
         "YuNet": (yunet(arguments.yunet), yunet(arguments.yunet, 0.05)),
     }
     results = {name: {} for name in finders}
@@ -132,7 +133,7 @@ def main():
         for name, (default, lenient) in finders.items():
             results[name]["ap"] = wider(lenient, coco, photos)[0]
             results[name]["precision, recall"] = wider(default, coco, photos)[1:]
-            for title, path in POINT_SETS.items():
+            for title, path in POINT_SETS.items() if name != "thorough" else ():
                 samples = read_source(Source(path=path), root).samples
                 results[name][title] = points(default, [s for s in samples if "landmarks" in s.raw])
     times = {name: [] for name in finders}

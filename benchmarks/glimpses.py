@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from recipes import variant
 
 from manyhead import geometry
 from manyhead.comparison.verdicts import paired
@@ -28,6 +27,7 @@ from manyhead.training.hardware import choose_hardware
 from manyhead.training.items import plain_items, stack
 from manyhead.training.stage import Run, load_network
 from manyhead.training.store import Store
+from recipes import variant
 
 HEAD = ("beak", "crown", "forehead", "left eye", "right eye")
 SMALL = {"name": "vit_small_patch14_dinov2.lvd142m"}
@@ -70,13 +70,18 @@ def measure(recipe, store, folder):
     train_stages(run)
     describe(run)
     photos, task = store.cuts["test"], recipe.tasks["species"]
-    feed, whole = answered(run, "main", plain_items(photos, run.stages["main"], recipe.tasks, False))
+    feed, whole = answered(
+        run, "main", plain_items(photos, run.stages["main"], recipe.tasks, False)
+    )
     parts = list(part_items(feed, {"species": task}))
     _, closer = answered(run, "glimpses", parts)
     boxes = geometry.extents(np.array([part.region for part in parts]), recipe.input.size)
     marks = (dict(zip(*photo.samples[0].raw["parts"], strict=True)) for photo in photos)
     heads = np.array([np.nanmean([own[name][:2] for name in HEAD], 0) for own in marks])
-    truth, held = feed.items.labels["species"][:, 0], (boxes[:, :2] <= heads) & (heads <= boxes[:, 2:])
+    truth, held = (
+        feed.items.labels["species"][:, 0],
+        (boxes[:, :2] <= heads) & (heads <= boxes[:, 2:]),
+    )
     return [whole.argmax(1) == truth, (whole + closer).argmax(1) == truth, held.all(1)]
 
 
@@ -94,7 +99,7 @@ def main(data, out):
         results[name], reach = right, 196 * np.mean(runs, 0)[1].std() / len(runs[0][1]) ** 0.5
         gap = "{value:+.1f} [{low:.1f}, {high:.1f}]".format(**paired(right, results["centre"]))
         print(
-            f"{name}: {right.mean():.1f} +- {right.std(ddof=1):.1f} over seeds, +- {reach:.1f} over "
+            f"{name}: {right.mean():.1f} +- {right.std(ddof=1):.1f} by seed, +- {reach:.1f} over "
             f"photos; less centre {gap}; no glimpse {whole.mean():.1f} +- {whole.std(ddof=1):.1f}; "
             f"head {held.mean():.0f} +- {held.std(ddof=1):.0f}",
             flush=True,

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from recipes import variant
 from scipy import stats
 
 import manyhead
@@ -26,6 +25,7 @@ from manyhead.taxonomy import readouts
 from manyhead.taxonomy.study import UNTOUCHED, Study
 from manyhead.taxonomy.transfers import Target
 from manyhead.training.loop import Loop
+from recipes import variant
 
 ADDED = "normals"
 
@@ -59,7 +59,9 @@ def agreement(title, first, second):
 
 def ranking(summary, target):
     rows = sorted(first_order(summary)[target].items(), key=lambda pair: -pair[1]["affinity"])
-    return ", ".join(f"{source} {row['error']:.3f} (gain {row['gain']:.0%})" for source, row in rows)
+    return ", ".join(
+        f"{source} {row['error']:.3f} (gain {row['gain']:.0%})" for source, row in rows
+    )
 
 
 @dataclass
@@ -81,7 +83,7 @@ def speed_up(folder, name="depth"):
     recipe, root = read_recipe(folder / "recipe.toml")
     with (
         tempfile.TemporaryDirectory() as fresh,
-        closing(Study(recipe, open_dataset(recipe, root), folder, Path(fresh))) as study,
+        closing(Study(recipe, open_dataset(recipe, root, False), folder, Path(fresh))) as study,
     ):
         Path(fresh, "encoders").symlink_to(folder.resolve() / "encoders")
         target, start = Target(study, name), time.perf_counter()
@@ -108,7 +110,9 @@ def speed_up(folder, name="depth"):
 
 def main(data, out):
     base, _ = mapped("map", data, out)
-    built_in = [name for name in base["sources"] if name not in ("depth", "labels", UNTOUCHED, ADDED)]
+    built_in = [
+        name for name in base["sources"] if name not in ("depth", "labels", UNTOUCHED, ADDED)
+    ]
     again = {"training": {"seed": 1}}
     _, before = mapped("seed", data, out, map={"order": 1, "built_in": built_in}, **again)
     other, after = mapped("seed", data, out, map={"order": 1}, **again)

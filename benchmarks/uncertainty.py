@@ -46,7 +46,7 @@ def cost_of_samples(folder):
     with tempfile.TemporaryDirectory() as scratch:
         export(network, pixels, 1, Path(scratch, "plain.onnx"))
         plain = Graph(Path(scratch, "plain.onnx"), network.stage, threads=1)
-    sampled = manyhead.load(folder, threads=1).stages.main
+    sampled = manyhead.load(folder, threads=1).stages.main.graph
     one, twenty = (
         min(timeit.repeat(lambda g=g: g(pixels), number=1, repeat=50)) for g in (plain, sampled)
     )

@@ -129,6 +129,9 @@ def predict(
     inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or videos.")],
     out: Annotated[Path | None, Option(help="A .jsonl, .csv or COCO .json file.")] = None,
     threshold: Annotated[float | None, Option(help="The least score of an object.")] = None,
+    thorough: Annotated[
+        bool, Option("--thorough", help="Search for objects at more sizes: slower, finds more.")
+    ] = False,
     boxes: Annotated[Path | None, Option(help="A table or COCO file of objects.")] = None,
     maps: Annotated[Path | None, Option(help="A folder for masks and fields.")] = None,
     draw: Annotated[Path | None, Option(help="A folder for pictures of the answers.")] = None,
@@ -150,6 +153,7 @@ def predict(
         maps=maps,
         draw=draw,
         threshold=threshold,
+        thorough=thorough,
         level=level,
         keep=keep,
         max_error=_numbers_by_task("--max-error", max_error),

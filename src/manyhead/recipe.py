@@ -277,9 +277,11 @@ def refuse_newer(document: dict[str, Any], origin: Path) -> None:
 def read_recipe(path: PathLike, data: PathLike | None = None) -> tuple[Recipe, Path]:
     """The recipe, and the folder that its sources are relative to."""
     path = Path(path)
+    text = read_text(path, MOST_RECIPE_BYTES)
     try:
-        document = tomllib.loads(read_text(path, MOST_RECIPE_BYTES))
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        hint = "; write paths with / or in single quotes" * ("\\" in text)
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
     refuse_newer(document, path)
     return Recipe.checked(document, path), path.parent if data is None else Path(data)

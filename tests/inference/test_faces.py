@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import skimage.data
 from helpers import recipe_for
+from PIL import Image
 
 import manyhead
+from manyhead import geometry
 from manyhead.data.kites import write_table
 
 EYES = np.array([[204, 101], [246, 104]])
@@ -65,3 +67,17 @@ def test_it_can_be_fine_tuned(tmp_path):
     tuned = manyhead.load(manyhead.train(recipe, tmp_path / "model", epochs=1))
     (face,) = tuned.predict(skimage.data.astronaut()).objects
     assert face["chin"]["xy"][0] == pytest.approx([222, 175], abs=15)
+
+
+def test_a_mirrored_reading_comes_back_on_its_own_sides(faces):
+    reader, photo = faces.stages.main, geometry.Pyramid(skimage.data.astronaut())
+    regions = geometry.region([[225, 120]] * 2, [[2.3]], reader.stage.size, mirrored=[False, True])
+    plain, mirrored = reader.read(photo, regions)
+    for name in ("landmarks", "landmarks68"):
+        assert np.linalg.norm(plain[name]["xy"] - mirrored[name]["xy"], axis=1).mean() < 3
+
+
+def test_a_thorough_search_finds_a_face_of_10_pixels():
+    tiny = Image.fromarray(skimage.data.astronaut()).resize((48, 48), Image.Resampling.BOX)
+    (face,) = manyhead.load("faces", thorough=True, threshold=0.4).predict(tiny).objects
+    assert geometry.box_centres(face["box"]) == pytest.approx((21, 11), abs=2)

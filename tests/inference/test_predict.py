@@ -224,3 +224,14 @@ def test_names_stay_text_in_the_report_and_in_tables(tmp_path, few_kites):
     write_lines(manyhead.predict(model, tmp_path / "data/test"), tmp_path / "out.csv")
     with (tmp_path / "out.csv").open() as stream:
         assert not any(cell.startswith("=") for row in csv.reader(stream) for cell in row)
+
+
+def test_files_answered_in_batches_get_their_own_answers_in_order(kite_model, kites):
+    paths = [str(path) for path in sorted((kites.parent / "test").iterdir())[:70]]
+    paths.insert(40, "missing.png")
+    lines, model = list(manyhead.predict(kite_model, paths)), manyhead.load(kite_model)
+    assert [line["image"] for line in lines] == paths
+    assert "error" in lines.pop(40)
+    for line in lines:
+        alone = model.predict(line["image"])["landmarks"]["xy"]
+        np.testing.assert_allclose(line["landmarks"]["xy"], alone, atol=0.01)

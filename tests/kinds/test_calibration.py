@@ -39,3 +39,9 @@ def test_abstention_limits_follow_the_risk_curve():
     calibration = Calibration(risks=curve.tolist())
     assert [calibration.doubt_keeping(share) for share in (0.5, 1)] == [2, np.inf]
     assert [calibration.doubt_within(error) for error in (0.1, 1, 5)] == [-np.inf, 3, np.inf]
+
+
+def test_a_factor_widened_to_its_sources_holds_on_each():
+    easy, hard = (list(np.arange(1, 20)[:, None] * scale) for scale in (1.0, 3.0))
+    widened = conformal(easy + hard).widened_to([conformal(easy), conformal(hard), conformal([])])
+    assert conformal(easy + hard).factor < widened.factor == conformal(hard).factor

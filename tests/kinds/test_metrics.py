@@ -65,6 +65,7 @@ def test_nme_names_its_normaliser_and_points_match_by_name():
         "xy": np.array([[3.0, 4], [40, 1], [9, 9]]),
         "intrinsic": np.ones(3),
         "parameter": 0,
+        "extent": 64,
     }
     assert scores_of(task, [estimate], [truth]).values()["nme"] == pytest.approx(100 * 3 / 40)
     assert "from a to b" in task.metrics_note()

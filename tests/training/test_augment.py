@@ -95,3 +95,9 @@ def test_each_item_is_drawn_by_its_weight():
     assert (
         np.bincount(np.concatenate([order[step] for step in range(4)])).tolist() == [1, 1, 0, 2] * 4
     )
+
+
+def test_colours_change_alike_on_any_device():
+    pixels, matrices = torch.rand(2, 3, 5, 7), np.random.default_rng(0).normal(size=(2, 3, 4))
+    expected = augment.recolour(pixels, matrices)
+    torch.testing.assert_close(augment.recolour_on_cpu(pixels, matrices), expected)

@@ -1,5 +1,7 @@
 """The closed forms of TCDCN, of Kendall et al. and of Bragman et al."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,9 @@ from scipy import linalg
 
 from manyhead.balancing import BALANCERS, Losses, TaskCovariance, dynamic, stopping
 from manyhead.balancing.covariance import best_covariance
+from manyhead.kinds import Number
+from manyhead.report.history import History
+from manyhead.training.loop import Loop
 
 AUXILIARY = torch.tensor([False, True, True])
 
@@ -107,3 +112,12 @@ def test_kendall_finds_each_tasks_variance_and_ignores_a_task_without_labels():
     assert (1 / balancer.weights()).tolist() == pytest.approx(
         [residual**2, 2 * entropy, 1], rel=1e-3
     )
+
+
+def test_the_checkpoint_is_chosen_by_the_main_tasks_misses_and_not_by_any_loss():
+    tasks = {"main": Number(), "side": Number(role="auxiliary")}
+    history = History(list(tasks), validation=[[9, 9], [-9, -9]])
+    loop = SimpleNamespace(network=SimpleNamespace(tasks=tasks), history=history)
+    for misses, best in (([[1, 9], [2, 0]], False), ([[2, 0], [1, 9]], True)):
+        history.misses = misses
+        assert Loop._is_best(loop) == best

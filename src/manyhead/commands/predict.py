@@ -1,5 +1,6 @@
 """`predict`: a line of answers for each of any number of files."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from manyhead.console import note
-from manyhead.data.pictures import PHOTO_SUFFIXES, SUFFIXES, pictures_in, stem_of
+from manyhead.data.pictures import (
+    PHOTO_SUFFIXES,
+    SUFFIXES,
+    Picture,
+    pictures_in,
+    read_picture,
+    stem_of,
+)
 from manyhead.data.sources import read_source
 from manyhead.errors import InputError, refuse
 from manyhead.files import PathLike, replacing
@@ -21,7 +29,11 @@ from manyhead.kinds.objects import IGNORED
 from manyhead.recipe import Source
 from manyhead.threads import ordered_map, usable_cores
 
+MOST_FILES_IN_A_BATCH = 32
+MOST_BYTES_WAITING = 20_000_000
+
 Line = dict[str, Any]
+Job = tuple[str, str]
 
 
 def predict(
@@ -32,6 +44,7 @@ def predict(
     maps: PathLike | None = None,
     draw: PathLike | None = None,
     threshold: float | None = None,
+    thorough: bool = False,
     level: float | None = None,
     keep: float | None = None,
     max_error: Mapping[str, float] | None = None,
@@ -47,7 +60,7 @@ def predict(
     # Many small images go fastest with a core each; one image or volume wants them all.
     many = len(paths) > 1 or any(map(os.path.isdir, paths))
     options = {"threshold": threshold, "level": level, "keep": keep, "max_error": max_error}
-    loaded = Model(model, threads=1 if many else usable_cores(), **options)  # type: ignore[arg-type]
+    loaded = Model(model, threads=1 if many else usable_cores(), thorough=thorough, **options)  # type: ignore[arg-type]
     suffixes = PHOTO_SUFFIXES if loaded.manifest.input.scaling == "photo" else SUFFIXES
     for folder in filter(os.path.isdir, paths):
         if next(pictures_in(folder, suffixes), None) is None:
@@ -71,23 +84,47 @@ def predict(
         except InputError as error:
             yield {"image": name, "error": str(error)}
 
-    def answer(job: tuple[str, str]) -> Iterable[Line]:
-        name, stem = job
-        if name.lower().endswith(VIDEO_SUFFIXES):
-            return answer_video(name, stem)
-        try:
-            own = None if given is None else np.array(given.get(os.path.realpath(name), []))
-            return [deliver(loaded.predict(name, own), stem)]
-        except InputError as error:
-            return [{"image": name, "error": str(error)}]
+    def answer_photos(jobs: Sequence[Job]) -> Iterator[Line]:
+        waiting: list[tuple[Picture, str]] = []
 
-    answered = ordered_map(answer, _jobs(paths, suffixes, bool(maps or draw)), None if many else 1)
-    return (line for lines in answered for line in lines)
+        def answer_waiting() -> Iterator[Line]:
+            pictures, stems = [picture for picture, _ in waiting], [stem for _, stem in waiting]
+            waiting.clear()
+            return map(deliver, loaded.answer_all(pictures), stems)
+
+        for name, stem in jobs:
+            try:
+                if given is not None:
+                    own = np.array(given.get(os.path.realpath(name), []))
+                    yield deliver(loaded.predict(name, own), stem)
+                    continue
+                waiting.append((read_picture(name, loaded.manifest.input), stem))
+            except InputError as error:
+                yield from answer_waiting()
+                yield {"image": name, "error": str(error)}
+            if sum(picture.planes.nbytes for picture, _ in waiting) > MOST_BYTES_WAITING:
+                yield from answer_waiting()
+        yield from answer_waiting()
+
+    def answer(jobs: Sequence[Job]) -> Iterable[Line]:
+        return answer_video(*jobs[0]) if _is_video(jobs[0]) else list(answer_photos(jobs))
+
+    jobs = _jobs(paths, suffixes, bool(maps or draw))
+    batches = _batches(jobs, min(loaded.stages.pictures_per_run, MOST_FILES_IN_A_BATCH))
+    return itertools.chain.from_iterable(ordered_map(answer, batches, None if many else 1))
 
 
-def _jobs(
-    paths: Sequence[str], suffixes: tuple[str, ...], named: bool
-) -> Iterator[tuple[str, str]]:
+def _is_video(job: Job) -> bool:
+    return job[0].lower().endswith(VIDEO_SUFFIXES)
+
+
+def _batches(jobs: Iterable[Job], size: int) -> Iterator[Sequence[Job]]:
+    for video, some in itertools.groupby(jobs, _is_video):
+        while batch := list(itertools.islice(some, 1 if video else size)):
+            yield batch
+
+
+def _jobs(paths: Sequence[str], suffixes: tuple[str, ...], named: bool) -> Iterator[Job]:
     """Each file, with a stem for its outputs that no other file has."""
     taken: set[str] = set()
     for path in paths:

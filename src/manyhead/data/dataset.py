@@ -1,6 +1,8 @@
 """A recipe's data: read, cut, and ready to be decoded."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,8 +52,22 @@ class Dataset:
         )
 
 
-def open_dataset(recipe: Recipe, root: Path) -> Dataset:
-    check_made(recipe.tasks)
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk over all samples again and again, and they hold no cycles."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
+def open_dataset(recipe: Recipe, root: Path, together: bool = True) -> Dataset:
+    """`together`: whether one network is to learn all the tasks."""
+    check_made(recipe.tasks, together)
     samples, problems = read_sources(recipe.sources, root, recipe.tasks)
     cuts, leaks = cut(samples, recipe.tasks)
     dataset = Dataset(recipe.tasks, recipe.input, cuts, problems + leaks)

@@ -116,7 +116,7 @@ def changes_image(task: Task) -> bool:
     return task.made is not None and MADE[task.made].changes_image
 
 
-def check_made(tasks: Mapping[str, Task]) -> None:
+def check_made(tasks: Mapping[str, Task], together: bool) -> None:
     for name, task in tasks.items():
         if task.made is None:
             continue
@@ -126,6 +126,8 @@ def check_made(tasks: Mapping[str, Task]) -> None:
             raise InputError(
                 f"tasks.{name}: expected a {made.task.kind} of {made.task.shape[0]} channels"
             )
+        if made.changes_image and together and len(tasks) > 1:
+            raise InputError(f"tasks.{name}: changes the image, so it must be the only task")
         depth = tasks.get(task.made_from or "")
         if made.needs_depth != (depth is not None and depth.motion == "linear" and not depth.made):
             raise InputError(

@@ -1,6 +1,7 @@
 """Photos, arrays and volumes, all as a stack of upright planes."""
 
 import os
+import tokenize
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -30,8 +31,8 @@ SUFFIXES = (*PHOTO_SUFFIXES, *VOLUME_SUFFIXES, ".npy")
 MOST_PIXELS = 80_000_000
 HOUNSFIELD_RANGE = (-1024, 1024)
 _DECODING_ERRORS = (
-    *(OSError, ValueError, EOFError, SyntaxError),
-    *(zlib.error, Image.DecompressionBombError),
+    *(OSError, ValueError, EOFError, SyntaxError, OverflowError),
+    *(zlib.error, tokenize.TokenError, Image.DecompressionBombError),
 )
 
 

@@ -1,5 +1,6 @@
 """Reading a recipe's sources into samples that carry its tasks' labels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -74,6 +75,9 @@ def labelled(reading: Reading, source: Source, tasks: Mapping[str, Task]) -> lis
             sample.box, sample.complete = None, bool(source.complete)
         elif sample.box is None:
             _box_from_points(sample, source.margin)
+        elif not math.isfinite(sample.box.sum()):
+            sample.box = None
+            reading.problems.append(Problem(sample.origin, "its box: expected finite numbers"))
         elif sample.state != IGNORED and not (geometry.box_sides(sample.box) > 0).all():
             sample.state = IGNORED
             reading.problems.append(Problem(sample.origin, "left out: its box is empty", False))

@@ -11,7 +11,7 @@ from nibabel import orientations
 from manyhead.geometry import Array
 
 MOST_VOXELS = 500_000_000
-MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Grid:
     @property
     def spacing(self) -> Array:
         """Millimetres between columns, rows and slices."""
-        unit = MILLIMETRES.get(self.image.header.get_xyzt_units()[0], 1.0)
+        unit = MILLIMETRES.get(int(self.image.header["xyzt_units"]) % 8, 1.0)
         sizes = np.linalg.norm(self.upright_affine[:3, :3], axis=0)
         return np.asarray(sizes[list(self._order[::-1])] * unit)
 
@@ -71,7 +71,7 @@ class Grid:
         header = self.image.header
         saved.set_qform(*header.get_qform(coded=True))
         saved.set_sform(*header.get_sform(coded=True))
-        saved.header.set_xyzt_units(*header.get_xyzt_units())
+        saved.header["xyzt_units"] = header["xyzt_units"]
         nib.save(saved, path)
 
 
@@ -82,6 +82,8 @@ def open_volume(path: str, axis: int) -> Grid:
         raise ValueError(error) from None
     if np.prod(image.shape, dtype=float) > MOST_VOXELS:
         raise ValueError(f"{image.shape} voxels is over the limit of {MOST_VOXELS:,}")
+    if image.get_data_dtype().kind not in "uif":
+        raise ValueError(f"expected real numbers, found {image.get_data_dtype()}")
     if len(image.shape) < 2 or np.isnan(orientations.io_orientation(image.affine)).any():
         raise ValueError("its header gives no usable grid")
     return Grid(image, axis)

@@ -11,7 +11,8 @@ from manyhead.data.scenes import Scene
 from manyhead.evaluation.landmarks import landmark_tally
 from manyhead.geometry import Array
 from manyhead.inference.model import Model
-from manyhead.inference.stages import Estimates, Sight
+from manyhead.inference.regions import Estimates
+from manyhead.inference.stages import Sight
 from manyhead.kinds import OBJECTS, Estimate, Points, Tally
 from manyhead.kinds.objects import MATCHING_IOU, UNLABELLED
 
@@ -41,7 +42,9 @@ def pairs(model: Model, scene: Scene) -> Iterator[Pair]:
     for sight in model.stages.look(scene.picture, given):
         if OBJECTS in model.tasks and not ((objects := scene.objects)[:, 4] == UNLABELLED).any():
             landmarks = {
-                name: landmark_tally(name, task, scene, sight, model.calibration[OBJECTS].least_score)
+                name: landmark_tally(
+                    name, task, scene, sight, model.calibration[OBJECTS].least_score
+                )
                 for name, task in model.tasks.items()
                 if isinstance(task, Points)
             }

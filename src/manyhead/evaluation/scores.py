@@ -34,6 +34,14 @@ class Scores:
         tally = {key: values[list(rows)] for key, values in self.tally.items()}
         return Scores(self.task, [self.samples[row] for row in rows], tally)
 
+    def joined(self, other: "Scores | None") -> "Scores":
+        """With another's samples, in the tallies that both have."""
+        if other is None:
+            return self
+        keys = self.tally.keys() & other.tally.keys()
+        tally = {key: np.concatenate([self.tally[key], other.tally[key]]) for key in keys}
+        return Scores(self.task, self.samples + other.samples, tally)
+
     def metrics(self, weights: Array | None = None) -> dict[str, Array]:
         """A value for each row of (resamplings, samples) weights; NaN where it has no meaning."""
         counted = np.ones((1, len(self.samples))) if weights is None else weights

@@ -32,8 +32,10 @@ def logit(scores: ArrayLike) -> Array:
     return np.asarray(np.log(clipped / (1 - clipped)))
 
 
-def propose(graph: Graph, pyramid: Pyramid, smallest: float, least: float) -> tuple[Array, Array]:
-    """Boxes that score at least `least`, best first, and their logits."""
+def propose(
+    graph: Graph, pyramid: Pyramid, smallest: float, least: float, halvings: int = 2
+) -> tuple[Array, Array]:
+    """Boxes that score at least `least`, best first, with logits. Levels are `halvings` apart."""
     level, found = first_level(smallest), []
     least_logit = logit(least)
     while True:
@@ -52,7 +54,7 @@ def propose(graph: Graph, pyramid: Pyramid, smallest: float, least: float) -> tu
         found.append(hits)
         if min(height, width) <= LEVEL_SIZES[1]:
             break
-        level += 2
+        level += halvings
     hits = np.concatenate(found)
     boxes = geometry.boxes_at(hits[:, 1:3], hits[:, 3:5])
     kept = suppress(boxes, hits[:, 0])[:MOST_CANDIDATES]

@@ -39,6 +39,8 @@ class Manifest(Settings):
     stages: tuple[Stage, ...] = Field(min_length=1)
     crops: bool = False
     """Whether it was trained on boxes."""
+    mirrored: bool = False
+    """Whether it was trained on mirror images too."""
     candidates: Share = 0
     calibration: dict[str, Calibration] = Field(default_factory=dict)
     sure: dict[str, float] = Field(default_factory=dict)

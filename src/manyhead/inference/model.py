@@ -1,7 +1,7 @@
 """The model that users load."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,9 @@ from manyhead.files import PathLike
 from manyhead.geometry import Array
 from manyhead.inference.aligning import upright_region
 from manyhead.inference.manifest import model_folder, read_manifest
+from manyhead.inference.regions import Estimates
 from manyhead.inference.result import Result
-from manyhead.inference.stages import Estimates, Sight, Stages
+from manyhead.inference.stages import Sight, Stages
 from manyhead.kinds import OBJECTS, Answer, Calibration, Objects, Task
 
 
@@ -26,6 +27,7 @@ class Model:
         threads: For each prediction; all cores by default.
         level: How often radii and intervals hold the truth, from 0.5 to 0.99.
         threshold: The least score of an object; by default the one chosen in training.
+        thorough: Search for objects at more sizes, which finds more and takes longer.
         keep: Mark answers as `doubtful`, so that about this share are not.
         max_error: Mark answers as `doubtful`, so that the others have at most this mean error.
             By task, in the units of its error.
@@ -38,6 +40,7 @@ class Model:
         threads: int | None = None,
         level: float | None = None,
         threshold: float | None = None,
+        thorough: bool = False,
         keep: float | None = None,
         max_error: Mapping[str, float] | None = None,
     ) -> None:
@@ -51,7 +54,7 @@ class Model:
         self.folder = model_folder(model)
         self.manifest = manifest = read_manifest(self.folder)
         candidates = min(manifest.candidates, threshold or 1)
-        self.stages = Stages(self.folder, manifest.but(candidates=candidates), threads)
+        self.stages = Stages(self.folder, manifest.but(candidates=candidates), threads, thorough)
         self.tasks: dict[str, Task] = {n: task for n, task in manifest.tasks.items() if task.answer}
         self.calibration = {
             name: manifest.calibration.get(name, Calibration()).but(level=level or manifest.level)
@@ -105,9 +108,16 @@ class Model:
         return boxes
 
     def answer(self, picture: Picture, boxes: Array | None = None) -> Result:
+        return self._result(picture, self.stages.look(picture, boxes))
+
+    def answer_all(self, pictures: Sequence[Picture]) -> Iterator[Result]:
+        """Quicker than one by one, for up to `stages.pictures_per_run`."""
+        return map(self._result, pictures, self.stages.look_at_all(pictures))
+
+    def _result(self, picture: Picture, sights: Iterable[Sight]) -> Result:
         result = Result(picture, self.tasks, {})
         doubts = defaultdict(list)
-        for sight in self.stages.look(picture, boxes):
+        for sight in sights:
             for name, estimate in sight.tasks.items():
                 if name == OBJECTS:
                     result.answers[name] = self._objects(sight)

@@ -38,6 +38,14 @@ class Calibration(Settings):
     def holds(self) -> bool:
         return any(value is not None for value in (self.factor, self.temperature, self.threshold))
 
+    def widened_to(self, others: Sequence["Calibration"]) -> "Calibration":
+        """With factors that hold for each of the others too, not only for their mixture."""
+        factors = {
+            percent: max(factor, *(other.factors.get(percent, 0) for other in others))
+            for percent, factor in self.factors.items()
+        }
+        return self.but(factors=factors)
+
     def doubt_keeping(self, share: float) -> float:
         """The doubt above which answers are marked, so that `share` of them are not."""
         doubts, shares, _ = self._risks()

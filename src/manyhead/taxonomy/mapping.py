@@ -42,7 +42,8 @@ def map(
     if start:
         raise InputError(f"{recipe}: start: a map takes trained models as map.models")
     full, out = with_built_in_tasks(own), claim_folder(Path(out), "encoders")
-    with closing(Study(full, open_dataset(full, root), Path(recipe).parent, out)) as study:
+    dataset = open_dataset(full, root, together=False)
+    with closing(Study(full, dataset, Path(recipe).parent, out)) as study:
         run_jobs(
             {path: partial(study.train_encoder, *job) for path, job in study.encoder_jobs().items()}
         )
@@ -126,7 +127,7 @@ def train_plan(
     recipe, root = read_recipe(folder / "recipe.toml")
     sources = json.loads(read_text(folder / "map.json"))["sources"]
     members = tuple(Member.checked(sources[name], folder / "map.json") for name in plan["sources"])
-    dataset = open_dataset(recipe, root)
+    dataset = open_dataset(recipe, root, together=False)
     tasks = {}
     for name in plan["transfers"]:
         if changes_image(task := recipe.tasks[name]):

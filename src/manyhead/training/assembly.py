@@ -94,6 +94,7 @@ def describe(run: Run) -> None:
         tasks=recipe.tasks,
         stages=tuple(run.stages.values()),
         crops=run.store.dataset.has_boxes,
+        mirrored=recipe.augment.mirror,
         candidates=recipe.finder.candidates,
         shapes=_mean_shapes(run.store.dataset, recipe),
         level=recipe.uncertainty.level,

@@ -84,14 +84,16 @@ def resample(windows: Tensor, regions: Array, size: Size, mode: str = "bilinear"
 
 
 def recolour(pixels: Tensor, matrices: Array) -> Tensor:
-    """Apply each sample's (3, 4) affine map of RGB. `pixels` may be overwritten."""
+    """Apply each sample's (3, 4) affine map of RGB."""
+    linear, shift = pixels.new_tensor(matrices).split(3, 2)
+    return torch.einsum("bij,bjhw->bihw", linear, pixels) + shift[..., None]
+
+
+def recolour_on_cpu(pixels: Tensor, matrices: Array) -> Tensor:
+    """The same in place, by OpenCV, which is ten times faster there."""
     rows = pixels.permute(0, 2, 3, 1).contiguous()
-    if rows.is_cpu:  # there, OpenCV is ten times faster
-        for image, matrix in zip(rows.numpy(), matrices, strict=True):
-            cv2.transform(image, matrix, image)
-    else:
-        linear, shift = rows.new_tensor(matrices).mT.split(3, 1)
-        rows = torch.baddbmm(shift, rows.flatten(1, 2), linear).view_as(rows)
+    for image, matrix in zip(rows.numpy(), matrices, strict=True):
+        cv2.transform(image, matrix, image)
     return rows.permute(0, 3, 1, 2)
 
 
@@ -100,7 +102,8 @@ def relight(pixels: Tensor, changes: Changes, photo: bool) -> Tensor:
     if photo:
         saturation = changes.saturation[:, None, None]
         linear = (saturation * np.eye(3) + (1 - saturation) / 3) * changes.gain[..., None] / 255
-        pixels = recolour(pixels, np.dstack([linear, changes.bias.repeat(3, 1)])).clamp_(0, 1)
+        matrices = np.dstack([linear, changes.bias.repeat(3, 1)])
+        pixels = (recolour_on_cpu if pixels.is_cpu else recolour)(pixels, matrices).clamp_(0, 1)
     else:  # other images have a fixed background
         pixels = pixels.mul_(pixels.new_tensor(changes.gain.mean(1)).view(-1, 1, 1, 1))
     for factor in np.unique(changes.blur[changes.blur > 0]).tolist():

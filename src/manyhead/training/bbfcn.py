@@ -24,7 +24,8 @@ def train_bbfcn(run: Run, reader: Stage, task: Objects) -> None:
     finder = Stage(name="finder", view="pyramid", size=size, tasks=tasks, trunk=settings.trunk)
     least = SMALLEST_TRAINED * task.smallest
     fit, val = (
-        _backbone_items(cuts[cut], finder, name, recipe.tasks[name], least) for cut in ("fit", "val")
+        _backbone_items(cuts[cut], finder, name, recipe.tasks[name], least)
+        for cut in ("fit", "val")
     )
     reach = LEVEL_FACTOR**0.75  # more than a level's share, so that levels overlap
     augment = settings.augment.but(zoom=(1 / reach, reach), shift=0.2)

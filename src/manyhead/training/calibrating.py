@@ -22,10 +22,10 @@ def calibrate(model: Model, dataset: Dataset) -> dict[str, Scores]:
     if OBJECTS in model.tasks:  # first, since the threshold decides which objects are answered
         _calibrate_tasks(model, dataset, "val", {OBJECTS})
     _calibrate_tasks(model, dataset, "calibration", model.tasks.keys() - {OBJECTS})
-    scores = score(model, dataset.scenes(dataset.cuts["val"], "Validating"))
-    held_out = scores
+    held_out = scores = score(model, dataset.scenes(dataset.cuts["val"], "Validating"))
     if any(len(found.samples) < PLENTY for found in scores.values()):
-        held_out = score(model, dataset.scenes(dataset.cuts["val"] + dataset.cuts["calibration"]))
+        more = score(model, dataset.scenes(dataset.cuts["calibration"]))
+        held_out = more | {name: found.joined(more.get(name)) for name, found in scores.items()}
     for name, found in held_out.items():
         if len(found.samples) >= FEWEST_GROUPS:
             risks = tuple(map(tuple, found.risks().tolist()))
@@ -36,13 +36,18 @@ def calibrate(model: Model, dataset: Dataset) -> dict[str, Scores]:
 
 
 def _calibrate_tasks(model: Model, dataset: Dataset, cut: str, names: Collection[str]) -> None:
-    evidence: dict[str, dict[str, list[Array]]] = {name: defaultdict(list) for name in names}
+    evidence: dict[str, dict[tuple[int, str], list[Array]]] = {n: defaultdict(list) for n in names}
     for scene in dataset.scenes(dataset.cuts[cut], "Calibrating"):
         for pair in pairs(model, scene):
             if pair.name not in names or pair.estimate is None:
                 continue
             if len(rows := model.tasks[pair.name].evidence(pair.estimate, pair.truth)):
-                evidence[pair.name][group_of(pair.sample)].append(rows)
+                evidence[pair.name][pair.sample.source, group_of(pair.sample)].append(rows)
     for name, groups in evidence.items():
-        found = model.tasks[name].calibrate([np.concatenate(rows) for rows in groups.values()])
+        task, by_source = model.tasks[name], defaultdict(list)
+        for (source, _), some in groups.items():
+            by_source[source].append(np.concatenate(some))
+        found = task.calibrate([rows for own in by_source.values() for rows in own])
+        if found.factors and len(by_source) > 1:
+            found = found.widened_to([task.calibrate(own) for own in by_source.values()])
         model.calibration[name] = found.but(level=model.manifest.level)

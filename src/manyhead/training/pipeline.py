@@ -6,7 +6,6 @@ from pathlib import Path
 
 from manyhead.console import note
 from manyhead.data.dataset import open_dataset
-from manyhead.data.made import MADE, changes_image
 from manyhead.errors import InputError
 from manyhead.evaluation.scores import score
 from manyhead.files import PathLike, locate, move_folder
@@ -34,15 +33,10 @@ def train(
     Until it is finished, the run lives in `OUT.partial`, from where `resume` goes on.
     """
     settings, root, start = prepare(recipe, data, epochs, seed)
-    for name, task in settings.tasks.items():
-        if task.made in MADE and changes_image(task) and len(settings.tasks) > 1:
-            raise InputError(
-                f"{recipe}: tasks.{name}: changes the image, so it must be the only task"
-            )
     out = Path(out)
     work = out.absolute().with_name(f"{out.resolve().name}.partial")
     hardware = choose_hardware(settings.training)
-    if resume and (out / MANIFEST).is_file() and not work.exists():
+    if resume and _finished(out, work, overwrite):
         note(f"{out} is already finished")
         return out
     _guard(out, work, resume, overwrite)
@@ -101,6 +95,14 @@ def portable(recipe: Recipe, root: Path, start: Path | None) -> Recipe:
     """The recipe with absolute paths, so that it can be written into any folder."""
     sources = tuple(s.but(path=locate(root.resolve(), s.path)) for s in recipe.sources)
     return recipe.but(sources=sources, start=start and str(start.resolve()))
+
+
+def _finished(out: Path, work: Path, overwrite: bool) -> bool:
+    """Also if the run was killed while it cleared its checkpoints away."""
+    if not (out / MANIFEST).is_file() or (overwrite and work.exists()):
+        return False
+    written = (out / MANIFEST).stat().st_mtime_ns
+    return all(file.stat().st_mtime_ns <= written for file in work.glob("*.checkpoint"))
 
 
 def _guard(out: Path, work: Path, resume: bool, overwrite: bool) -> None:

@@ -96,11 +96,11 @@ class Run:
         )
         if not feed.weights.any():
             raise InputError(f"no labels are left to train {', '.join(stage.tasks)} on")
-        _adapt_heads(feed)
+        adapt_heads(feed)
         if parent:
             network.inherit(parent)
         count, photos = 256 if self.recipe.int8 else 3, self.recipe.input.scaling == "photo"
-        self.examples[stage.name] = _examples(feed, count, photos)
+        self.examples[stage.name] = example_crops(feed, count, photos)
         if network.trunk.has_front and OBJECTS not in self.recipe.tasks:
             feed = FrozenFeed(feed, settings.views, settings.seed)
             validation = FrozenFeed(validation, 1, 0) if held_out else validation
@@ -115,10 +115,10 @@ class Run:
                 f"weights, {loop.steps:,} steps of {settings.batch} on {self.hardware}"
             )
         self.histories[title] = loop.run(Checkpoint(self.work / f"{title}.checkpoint", identity))
-        self._save(stage, network)
+        self.save(stage, network)
         return feed, validation
 
-    def _save(self, stage: Stage, network: Network) -> None:
+    def save(self, stage: Stage, network: Network) -> None:
         self.stages[stage.name] = _without_files(stage)
         weights = network.state_dict()
         if self.recipe.int8:  # such a model is meant to be small
@@ -130,7 +130,7 @@ class Run:
 
 
 @torch.no_grad()
-def _adapt_heads(feed: Feed) -> None:
+def adapt_heads(feed: Feed) -> None:
     dense = any(task.dense for task in feed.network.tasks.values())
     indices = Order(feed.weights, LABELS_TO_ADAPT_TO // (16 if dense else 1), 0)[0]
     targets = feed.targets(indices, feed.changes(indices, np.random.default_rng(0)))
@@ -138,7 +138,7 @@ def _adapt_heads(feed: Feed) -> None:
         head.adapt(labels)
 
 
-def _examples(feed: Feed, count: int, photos: bool) -> Array:
+def example_crops(feed: Feed, count: int, photos: bool) -> Array:
     """Crops as the exported graph takes them."""
     indices = Order(feed.weights, count, 0)[0]
     pixels = feed.pixels(indices, feed.changes(indices, None)).permute(0, 2, 3, 1).cpu().numpy()

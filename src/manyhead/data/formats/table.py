@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,10 @@ class Table:
 
     def take_numbers(self, name: str) -> Array:
         values = np.full(len(self.origins), np.nan, np.float32)
+        with suppress(ValueError):  # nearly every column is plain numbers
+            values[:] = [float(cell or "nan") for cell in self._columns.get(name.casefold(), [""])]
+            self.take(name)
+            return values
         for index, cell in enumerate(self.take_values(name)):
             try:
                 values[index] = float(VISIBLE_WORDS.get(cell.lower(), cell) or "nan")

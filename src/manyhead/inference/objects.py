@@ -1,0 +1,77 @@
+"""Finding an image's objects, and reading each one's tasks."""
+
+import numpy as np
+
+from manyhead import geometry
+from manyhead.geometry import Array, Pyramid
+from manyhead.inference import finding, grouping
+from manyhead.inference.aligning import fitted_turn
+from manyhead.inference.graph import Graph
+from manyhead.inference.manifest import Manifest
+from manyhead.inference.regions import Estimates, Reader, mean_of
+from manyhead.kinds import OBJECTS, Estimate, Objects
+
+READ_AGAIN_SIDE, READ_AGAIN_SCORE = 0.75, 0.3
+
+
+class Search:
+    """`thorough` looks at twice the size and at every halving, and reads each proposal twice."""
+
+    def __init__(self, finder: Graph, reader: Reader, manifest: Manifest, thorough: bool) -> None:
+        task = manifest.tasks[OBJECTS]
+        assert isinstance(task, Objects)
+        self.finder, self.reader, self.manifest, self.thorough = finder, reader, manifest, thorough
+        self._smallest = task.smallest / (2 if thorough else 1)
+        self._confirms = OBJECTS in reader.stage.tasks
+        # What a turned or mirrored crop answers as well. Heat maps of two crops do not line up.
+        self._steady = [
+            name
+            for name, one in manifest.tasks.items()
+            if one.answer and one.survives_augmentation and getattr(one, "head", "") != "discs"
+            if one.survives_mirroring or not manifest.mirrored
+        ]
+
+    def find(self, pyramid: Pyramid) -> tuple[Estimate, list[Estimates]]:
+        """The boxes and scores, best first, and each one's own estimates."""
+        stage, looking = self.reader.stage, (self.finder, pyramid, self._smallest)
+        if self._confirms:
+            halvings = 1 if self.thorough else 2
+            boxes, logits = finding.propose(*looking, self.manifest.candidates, halvings)
+        else:
+            boxes, logits = grouping.propose(*looking, self.manifest.candidates)
+        rows = list(self.reader.read(pyramid, geometry.around(boxes, stage.size, stage.context)))
+        if self._confirms:
+            if self.thorough and self.manifest.mirrored:
+                self._average_in(pyramid, rows, boxes, np.zeros(len(rows)))
+            confirmed = [row.pop(OBJECTS) for row in rows]
+            # The two networks' mistakes differ, so their mean is better than either.
+            boxes = (boxes + np.reshape([one["box"] for one in confirmed], (-1, 4))) / 2
+            logits = (logits + np.array([one["logit"] for one in confirmed])) / 2
+        kept = finding.suppress(boxes, logits)
+        kept = kept[finding.outermost(boxes[kept])]
+        boxes, scores, rows = boxes[kept], finding.sigmoid(logits[kept]), [rows[i] for i in kept]
+        self._read_upright(pyramid, rows, boxes, scores)
+        return {"boxes": boxes, "scores": scores}, rows
+
+    def _read_upright(
+        self, pyramid: Pyramid, rows: list[Estimates], boxes: Array, scores: Array
+    ) -> None:
+        """Average in a second reading of each large object, upright in its corrected box."""
+        shapes = self.manifest.shapes
+        name = next((name for name in shapes if name in self._steady), None)
+        large = geometry.box_sides(boxes).max(-1) >= READ_AGAIN_SIDE * max(self.reader.stage.size)
+        if name and len(chosen := np.flatnonzero(large & (scores >= READ_AGAIN_SCORE))):
+            some, shape = [rows[index] for index in chosen], np.array(shapes[name])
+            turns = [fitted_turn(row[name]["xy"], shape) for row in some]
+            self._average_in(pyramid, some, boxes[chosen], np.angle(turns))
+
+    def _average_in(
+        self, pyramid: Pyramid, rows: list[Estimates], boxes: Array, angles: Array
+    ) -> None:
+        """Read the boxes again, mirrored if the network knows mirrors, for errors that differ."""
+        stage = self.reader.stage
+        steps = (geometry.box_sides(boxes) / stage.size).max(-1, keepdims=True) * stage.context
+        centres = geometry.box_centres(boxes)
+        regions = geometry.region(centres, steps, stage.size, angles, self.manifest.mirrored)
+        for row, again in zip(rows, self.reader.read(pyramid, regions), strict=True):
+            row.update(mean_of([{n: again[n] for n in self._steady if n in row}, row]))
