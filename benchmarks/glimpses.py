@@ -48,7 +48,9 @@ def remember_features():
         if new := [row for row, key in enumerate(keys) if key not in known]:
             with choose_hardware(Training()).autocast():
                 found = compute(trunk, pixels[new])
-            known.update({keys[r]: [f[i].half() for f in found[-2:]] for i, r in enumerate(new)})
+            known.update(
+                {keys[r]: [f[i].bfloat16() for f in found[-2:]] for i, r in enumerate(new)}
+            )
         return [torch.stack(parts).float() for parts in zip(*map(known.get, keys), strict=True)]
 
     Pretrained.features = features

@@ -16,6 +16,7 @@ from helpers import (
     write_marked,
     write_phantoms,
     write_shapes,
+    write_skies,
 )
 from PIL import Image
 from typer.testing import CliRunner
@@ -50,9 +51,10 @@ def blocks(page, *languages):
 def users_files(tmp_path_factory, few_kites):
     folder = tmp_path_factory.mktemp("user")
     shutil.copytree(few_kites.parent, folder / "kites")
-    for name in ("scans", "shapes", "photos"):
+    for name in ("scans", "shapes", "photos", "skies"):
         (folder / name).mkdir()
     write_phantoms(folder / "scans", 6).rename(folder / "scans/scans.csv")
+    write_skies(folder / "skies", 12)
     write_marked(folder / "birds", 20)
     small = {"trunk": SMALL, "input": {"size": [32, 32]}}
     recipe_for(

@@ -130,7 +130,7 @@ def predict(
     out: Annotated[Path | None, Option(help="A .jsonl, .csv or COCO .json file.")] = None,
     threshold: Annotated[float | None, Option(help="The least score of an object.")] = None,
     thorough: Annotated[
-        bool, Option("--thorough", help="Search for objects at more sizes: slower, finds more.")
+        bool, Option("--thorough", help="Search for objects twice as hard.")
     ] = False,
     boxes: Annotated[Path | None, Option(help="A table or COCO file of objects.")] = None,
     maps: Annotated[Path | None, Option(help="A folder for masks and fields.")] = None,

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import skimage.data
 from helpers import recipe_for
-from PIL import Image
 
 import manyhead
 from manyhead import geometry
@@ -77,7 +76,9 @@ def test_a_mirrored_reading_comes_back_on_its_own_sides(faces):
         assert np.linalg.norm(plain[name]["xy"] - mirrored[name]["xy"], axis=1).mean() < 3
 
 
-def test_a_thorough_search_finds_a_face_of_10_pixels():
-    tiny = Image.fromarray(skimage.data.astronaut()).resize((48, 48), Image.Resampling.BOX)
-    (face,) = manyhead.load("faces", thorough=True, threshold=0.4).predict(tiny).objects
-    assert geometry.box_centres(face["box"]) == pytest.approx((21, 11), abs=2)
+def test_a_thorough_search_gives_the_same_face_once(faces):
+    photo = skimage.data.astronaut()
+    (quick,), (face,) = (
+        m.predict(photo).objects for m in (faces, manyhead.load("faces", thorough=True))
+    )
+    assert 0.85 < geometry.iou(quick["box"][None], face["box"][None]) < 1

@@ -78,7 +78,7 @@ def _levels(extent: geometry.Size, smallest: float) -> Iterator[tuple[Array, geo
 
 def propose(graph: Graph, pyramid: Pyramid, smallest: float, least: float) -> tuple[Array, Array]:
     """As `finding.propose`, for a finder of landmarks."""
-    found = []
+    found: list[list[Array]] = []
     for region, size in _levels(pyramid[0].shape[1::-1], smallest):
         (outputs,) = graph(pyramid.cut(region[None], size)).values()
         maps = outputs["maps"][0]

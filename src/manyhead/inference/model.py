@@ -27,7 +27,7 @@ class Model:
         threads: For each prediction; all cores by default.
         level: How often radii and intervals hold the truth, from 0.5 to 0.99.
         threshold: The least score of an object; by default the one chosen in training.
-        thorough: Search for objects at more sizes, which finds more and takes longer.
+        thorough: Search for objects at more sizes, and read each proposal twice.
         keep: Mark answers as `doubtful`, so that about this share are not.
         max_error: Mark answers as `doubtful`, so that the others have at most this mean error.
             By task, in the units of its error.

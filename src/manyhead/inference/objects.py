@@ -11,17 +11,22 @@ from manyhead.inference.manifest import Manifest
 from manyhead.inference.regions import Estimates, Reader, mean_of
 from manyhead.kinds import OBJECTS, Estimate, Objects
 
-READ_AGAIN_SIDE, READ_AGAIN_SCORE = 0.75, 0.3
+READ_AGAIN_SIDE, READ_AGAIN_SCORE = 0.75, 0.5
+
+
+def _corrected(boxes: Array, rows: list[Estimates]) -> Array:
+    """The two networks' mistakes differ, so their mean is better than either."""
+    return np.asarray(boxes + np.reshape([row[OBJECTS]["box"] for row in rows], (-1, 4))) / 2
 
 
 class Search:
-    """`thorough` looks at twice the size and at every halving, and reads each proposal twice."""
+    """`thorough` looks at every halving of the image, and reads each proposal twice."""
 
     def __init__(self, finder: Graph, reader: Reader, manifest: Manifest, thorough: bool) -> None:
         task = manifest.tasks[OBJECTS]
         assert isinstance(task, Objects)
         self.finder, self.reader, self.manifest, self.thorough = finder, reader, manifest, thorough
-        self._smallest = task.smallest / (2 if thorough else 1)
+        self._smallest = task.smallest
         self._confirms = OBJECTS in reader.stage.tasks
         # What a turned or mirrored crop answers as well. Heat maps of two crops do not line up.
         self._steady = [
@@ -41,11 +46,9 @@ class Search:
             boxes, logits = grouping.propose(*looking, self.manifest.candidates)
         rows = list(self.reader.read(pyramid, geometry.around(boxes, stage.size, stage.context)))
         if self._confirms:
-            if self.thorough and self.manifest.mirrored:
-                self._average_in(pyramid, rows, boxes, np.zeros(len(rows)))
-            confirmed = [row.pop(OBJECTS) for row in rows]
-            # The two networks' mistakes differ, so their mean is better than either.
-            boxes = (boxes + np.reshape([one["box"] for one in confirmed], (-1, 4))) / 2
+            if self.thorough:
+                self._average_in(pyramid, rows, _corrected(boxes, rows), np.zeros(len(rows)))
+            boxes, confirmed = _corrected(boxes, rows), [row.pop(OBJECTS) for row in rows]
             logits = (logits + np.array([one["logit"] for one in confirmed])) / 2
         kept = finding.suppress(boxes, logits)
         kept = kept[finding.outermost(boxes[kept])]

@@ -21,6 +21,7 @@ EXACT, ROUGH, IGNORED, UNLABELLED = 0, 1, 2, 3
 """States: a drawn box; one made from points; a crowd; an area that may hold more objects."""
 
 MATCHING_IOU = 0.5
+NEARLY_BEST = 0.985  # F1 is flat at its top, so its exact peak is chance
 
 Negatives = Literal["hard", "random", "all"]
 
@@ -74,13 +75,14 @@ class Objects(Task):
         return np.vstack([np.column_stack([scores, outcomes]), np.tile([0, 1], (missed, 1))])
 
     def calibrate(self, groups: Sequence[Array]) -> Calibration:
-        """Choose the threshold with the best F1; of equals, the one nearest the default."""
+        """Of the thresholds with nearly the best F1, choose the one nearest the default."""
         if len(groups) < FEWEST_GROUPS:
             return Calibration(groups=len(groups))
         scores, outcomes = np.concatenate(groups).T
         choices = sorted(np.arange(10, 96) / 100, key=lambda value: abs(value - DEFAULT_THRESHOLD))
         f1 = [outcomes[scores >= t].sum() / ((scores >= t).sum() + outcomes.sum()) for t in choices]
-        return Calibration(groups=len(groups), threshold=float(choices[np.argmax(f1)]))
+        chosen = choices[np.argmax(np.array(f1) >= NEARLY_BEST * max(f1))]
+        return Calibration(groups=len(groups), threshold=float(chosen))
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> Answer:
         kept = estimate["scores"] >= calibration.least_score

@@ -124,7 +124,7 @@ class Points(Task):
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> Answer:
         spread, factor = deviations(estimate), calibration.factor
-        answer = {
+        answer: Answer = {
             "names": self.names,
             "xy": estimate["xy"],
             "radius": None if factor is None else factor * spread["total"],

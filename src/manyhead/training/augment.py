@@ -86,7 +86,7 @@ def resample(windows: Tensor, regions: Array, size: Size, mode: str = "bilinear"
 def recolour(pixels: Tensor, matrices: Array) -> Tensor:
     """Apply each sample's (3, 4) affine map of RGB."""
     linear, shift = pixels.new_tensor(matrices).split(3, 2)
-    return torch.einsum("bij,bjhw->bihw", linear, pixels) + shift[..., None]
+    return torch.einsum("bij,bjhw->bihw", linear, pixels).add(shift[..., None])
 
 
 def recolour_on_cpu(pixels: Tensor, matrices: Array) -> Tensor:

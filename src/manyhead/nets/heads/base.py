@@ -85,18 +85,19 @@ class Head(nn.Module, ABC, Generic[Kind]):
         weight = self.weight[None] if keep is None else self.weight * keep[:, None, None]
         samples, weight = len(weight), weight.flatten(0, 2)
         bias = self.bias.flatten().repeat(samples)
-        return self._arranged(functional.linear(shared.movedim(1, -1), weight, bias), samples)
+        if self.stride is None:
+            return self._arranged(functional.linear(shared, weight, bias), samples)
+        return self._arranged(functional.conv2d(shared, weight[..., None, None], bias), samples)
 
     def each(self, own: Tensor) -> Tensor:
         """As `forward`, where each task has its own (batch, tasks, features, ...) input."""
         raw = torch.einsum("btf...,tof->b...to", own, self.weight) + self.bias
-        return self._arranged(raw.flatten(-2), 1)
+        return self._arranged(raw.flatten(-2).movedim(-1, 1), 1)
 
     def _arranged(self, raw: Tensor, samples: int) -> Tensor:
-        if self.stride is not None:
-            cells = raw.unflatten(-1, (-1, self.subpixels, self.subpixels))
-            raw = cells.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3).contiguous()
-        return torch.unflatten(raw, 1, (samples, len(self.names), self.outputs))
+        if self.subpixels > 1:
+            raw = functional.pixel_shuffle(raw, self.subpixels)
+        return torch.unflatten(raw.contiguous(), 1, (samples, len(self.names), self.outputs))
 
     @abstractmethod
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:

@@ -1,5 +1,6 @@
 """BB-FCN's heads (Liu et al. 2019): a coarse map for each landmark, and a branch to refine it."""
 
+import math
 from collections.abc import Hashable
 from typing import TypeVar
 
@@ -23,7 +24,7 @@ PATCH = 24
 BRANCH_WIDTH = 8
 PATCH_JITTER = 2.0
 
-Kind = TypeVar("Kind", Points, LoosePoints)
+Kind = TypeVar("Kind", bound=Points | LoosePoints)
 
 
 class Selective(Head[Kind]):
@@ -121,7 +122,8 @@ class DiscsHead(Selective[Points], PointsHead):
     def __init__(self, tasks: dict[str, Points], features: int, stage: Stage) -> None:
         super().__init__(tasks, features, stage)
         count, self.size = len(self.task.names), max(stage.size) / stage.context
-        self.grid = tuple(2 * -(-side // (2 * CELL)) for side in stage.size)
+        columns, rows = (2 * math.ceil(side / (2 * CELL)) for side in stage.size)
+        self.grid = columns, rows
         self.register_buffer("usual", torch.ones(1, 2, count, 2))
         self.branches = None
         if self.task.branches:  # a group for each landmark, so that they share no weights

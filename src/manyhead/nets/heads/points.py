@@ -53,12 +53,13 @@ class PointsHead(Head[Points]):
         located = self.locate(raw)
         xy, parameter = moments(located.xy)
         scales = floored(located.log_scale, SCALE_FLOOR).exp() * self.unit
-        return {
+        estimate = {
             "xy": xy,
             "intrinsic": 6 * scales.square().mean(1),  # the mean squared distance
             "parameter": parameter.sum(-1),
-            "visible": located.visible.sigmoid().mean(1),
         }
+        visible = located.visible.sigmoid().mean(1)
+        return estimate | {"visible": visible} if self.task.visibility else estimate
 
 
 class LinearPointsHead(PointsHead):
@@ -105,10 +106,12 @@ class HeatmapHead(PointsHead):
     def locate(self, raw: Tensor) -> Located:
         heat, right, down, log_scale, visible = self._maps(raw)
         weights, (x, y) = heat.softmax(-1), self._cells(raw)
-        votes = torch.stack([x + right * self.unit, y + down * self.unit], -2)
-        xy = (votes * weights[..., None, :]).sum(-1)
+        votes = x + right * self.unit, y + down * self.unit
+        means = [(vote * weights).sum(-1, keepdim=True) for vote in votes]
         # Votes that disagree are the best sign of a large error.
-        discord = ((votes - xy[..., None]).square().sum(-2) * weights).sum(-1).detach()
+        across, along = (vote - mean for vote, mean in zip(votes, means, strict=True))
+        discord = ((across * across + along * along) * weights).sum(-1).detach()
+        xy = torch.cat(means, -1)
         log_discord = (discord / self.unit**2 + 0.05).log() / 2
         return Located(xy, (log_scale * weights).sum(-1) + log_discord, (visible * weights).sum(-1))
 
