@@ -160,3 +160,12 @@ def test_muon_keeps_the_singular_vectors_and_evens_the_values():
     torch.testing.assert_close(
         left.T @ orthogonalised(matrix) @ right.T, torch.eye(8), atol=0.35, rtol=0
     )
+
+
+def test_a_field_is_answered_at_the_pixels_that_it_is_scored_at():
+    (head,), shared = network({"y": Field(channels=2)}).heads, torch.randn(3, 48, 4, 5)
+    raw = head(shared)
+    value = head.decode(raw)["value"].movedim(-1, 2)
+    planes = nn.functional.conv2d(shared, head.weight[0, :8, :, None, None])
+    torch.testing.assert_close(value[:, 0], nn.functional.pixel_shuffle(planes, 2))
+    assert not head.terms(raw[:, 0], value).error.any()

@@ -77,7 +77,7 @@ class Head(nn.Module, ABC, Generic[Kind]):
         """Called after each validation with its tasks' (rounds so far, tasks) errors."""
 
     def forward(self, shared: Tensor, keep: Tensor | None = None) -> Tensor:
-        """Raw outputs, (batch, samples, tasks, outputs[, height, width]).
+        """Raw outputs, (batch, samples, tasks, outputs), and then a map's axes as `stacked`.
 
         `keep` is (samples, features). Dropping a feature equals dropping its weights, so all
         samples come from a single product with the shared feature.
@@ -96,8 +96,27 @@ class Head(nn.Module, ABC, Generic[Kind]):
 
     def _arranged(self, raw: Tensor, samples: int) -> Tensor:
         if self.subpixels > 1:
-            raw = functional.pixel_shuffle(raw, self.subpixels)
+            raw = self._stack(raw.contiguous())
         return torch.unflatten(raw.contiguous(), 1, (samples, len(self.names), self.outputs))
+
+    def _stack(self, planes: Tensor) -> Tensor:
+        return torch.unflatten(planes, -3, (-1, self.subpixels**2)).flatten(-3, -2)
+
+    def stacked(self, maps: Tensor) -> Tensor:
+        """(..., channels, height, width) with each subpixel's own map below the last.
+
+        Raw outputs stay so, since interleaving every dropout sample would cost more than the trunk.
+        """
+        if self.subpixels == 1:
+            return maps
+        return self._stack(functional.pixel_unshuffle(maps, self.subpixels))
+
+    def interleaved(self, stacked: Tensor) -> Tensor:
+        """Undoes `stacked`."""
+        if self.subpixels == 1:
+            return stacked
+        planes = torch.unflatten(stacked, -2, (self.subpixels**2, -1)).flatten(-4, -3)
+        return functional.pixel_shuffle(planes, self.subpixels)
 
     @abstractmethod
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
@@ -115,7 +134,8 @@ class Head(nn.Module, ABC, Generic[Kind]):
 def moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance over the dropout samples, dividing by their number."""
     mean = values.mean(1)
-    return mean, (values - mean[:, None]).square().mean(1)
+    apart = values - mean[:, None]
+    return mean, (apart * apart).mean(1)
 
 
 def floored(log_scale: Tensor, floor: float) -> Tensor:

@@ -45,12 +45,13 @@ class CategoryHead(Head[Classes]):
         return torch.cat([torch.zeros_like(logits), logits], axis) if self.binary else logits
 
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
+        targets = self.stacked(targets)
         known = ~targets.isnan()
         chosen = self._logits(raw, 2).log_softmax(2).gather(2, targets.nan_to_num().long())
         return Terms(-chosen * known, known, floored(raw[:, :, -1:], VARIANCE_FLOOR))
 
     def misses(self, raw: Tensor, targets: Tensor, terms: Terms) -> Tensor:
-        return (self._logits(raw, 2).argmax(2, keepdim=True) != targets) * terms.count
+        return (self._logits(raw, 2).argmax(2, keepdim=True) != self.stacked(targets)) * terms.count
 
     def decode(self, raw: Tensor) -> dict[str, Tensor]:
         """The label's variance, 1 - sum(p^2), splits exactly into the two uncertainties."""
@@ -60,7 +61,7 @@ class CategoryHead(Head[Classes]):
         parameter = variances.sum(2, keepdim=True)
         intrinsic = (1 - probabilities.square().sum(2, keepdim=True) - parameter).clamp(min=0)
         estimate = {"probabilities": probabilities, "intrinsic": intrinsic, "parameter": parameter}
-        return {key: value.movedim(2, -1) for key, value in estimate.items()}
+        return {key: self.interleaved(value).movedim(2, -1) for key, value in estimate.items()}
 
 
 class MaskHead(CategoryHead):

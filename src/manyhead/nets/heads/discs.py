@@ -43,6 +43,9 @@ class Selective(Head[Kind]):
     def signature(cls, task: Kind) -> Hashable:
         return id(task)
 
+    def forward(self, shared: Tensor, keep: Tensor | None = None) -> Tensor:
+        return self.interleaved(super().forward(shared, keep))
+
     def review(self, validation: Tensor) -> None:
         self.stuck |= stalled(validation[:, 0])
 

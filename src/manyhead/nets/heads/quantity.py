@@ -46,7 +46,7 @@ class NumberHead(Head[Quantity]):
         self.spread.copy_(spread.where(spread > 0, 1).view_as(self.spread))
 
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
-        value, log_scale = raw.chunk(2, 2)
+        (value, log_scale), targets = raw.chunk(2, 2), self.stacked(targets)
         known = ~targets.isnan()
         residual = (value - ((targets - self.centre) / self.spread).nan_to_num()) * known
         error = residual.square() / 2 if self.gaussian else residual.abs()
@@ -65,7 +65,7 @@ class NumberHead(Head[Quantity]):
             "intrinsic": intrinsic * self.spread.square(),
             "parameter": parameter * self.spread.square(),
         }
-        return {key: value.movedim(2, -1) for key, value in estimate.items()}
+        return {key: self.interleaved(value).movedim(2, -1) for key, value in estimate.items()}
 
 
 class FieldHead(NumberHead):
