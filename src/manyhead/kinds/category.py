@@ -96,7 +96,7 @@ class Category(Classes):
         recalls = total(tally["right"]) / np.maximum(actual, 1)
         metrics = super().metrics(tally, total) | {
             "balanced_accuracy": recalls.sum(-1) / (actual > 0).sum(-1),
-            "majority_class": actual.max(-1) / actual.sum(-1),
+            "majority_class": actual[:, tally["actual"].sum(0).argmax()] / actual.sum(-1),
         }
         looked = total(tally["looked"]) / actual.sum(-1)
         return metrics | {"looked_closer": looked} if self.glimpses else metrics

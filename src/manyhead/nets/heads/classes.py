@@ -51,7 +51,8 @@ class CategoryHead(Head[Classes]):
         return Terms(-chosen * known, known, floored(raw[:, :, -1:], VARIANCE_FLOOR))
 
     def misses(self, raw: Tensor, targets: Tensor, terms: Terms) -> Tensor:
-        return (self._logits(raw, 2).argmax(2, keepdim=True) != self.stacked(targets)) * terms.count
+        _, chosen = self._logits(raw, 2).max(2, keepdim=True)  # argmax is slow across a map
+        return (chosen != self.stacked(targets)) * terms.count
 
     def decode(self, raw: Tensor) -> dict[str, Tensor]:
         """The label's variance, 1 - sum(p^2), splits exactly into the two uncertainties."""
