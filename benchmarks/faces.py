@@ -137,8 +137,8 @@ def main():
                 samples = read_source(Source(path=path), root).samples
                 results[name][title] = points(default, [s for s in samples if "landmarks" in s.raw])
     times = {name: [] for name in finders}
-    for image in photos.values():  # in turns, so that both meet the same machine
-        for name, (default, _) in finders.items():
+    for name, (default, _) in [*finders.items()] * 3:  # in turns, so all meet the same machine
+        for image in photos.values():
             start = time.perf_counter()
             default(image)
             times[name].append(1000 * (time.perf_counter() - start))

@@ -14,6 +14,7 @@ from manyhead.console import note
 from manyhead.data.dataset import open_dataset
 from manyhead.evaluation.scores import score
 from manyhead.files import PathLike, claim_folder, read_text, write_text
+from manyhead.inference.manifest import MANIFEST
 from manyhead.recipe import Recipe
 from manyhead.report.page import Charts, write_page
 from manyhead.training.assembly import finish, train_stages
@@ -43,10 +44,11 @@ def compare(
     store = Store(base, open_dataset(base, root), out)
     results: dict[str, list[Path]] = {name: [] for name in recipes}
     jobs = {}
+    parent = [(start / MANIFEST).stat().st_mtime_ns] if start else []  # it may be trained again
     for seed in range(base.training.seed, base.training.seed + seeds):
         for name, variant in recipes.items():
             seeded = variant.but(training=variant.training.but(seed=seed))
-            path = out / "runs" / f"{fingerprint(seeded, store.checksum)}.json"
+            path = out / "runs" / f"{fingerprint(seeded, store.checksum, *parent)}.json"
             results[name].append(path)
             jobs[path] = partial(_run, f"{name}, seed {seed}", seeded, store, start, path)
     with closing(store.cache):

@@ -36,7 +36,7 @@ def propose(
     graph: Graph, pyramid: Pyramid, smallest: float, least: float, halvings: int = 2
 ) -> tuple[Array, Array]:
     """Boxes that score at least `least`, best first, with logits. Levels are `halvings` apart."""
-    level, found = first_level(smallest), []
+    level, found = first_level(smallest), [np.empty((0, 5), np.float32)]
     least_logit = logit(least)
     while True:
         plane = pyramid[max(level, 0)]
@@ -46,12 +46,14 @@ def propose(
         padding = (0, -height % ALIGNMENT, 0, -width % ALIGNMENT)
         padded = np.atleast_3d(cv2.copyMakeBorder(plane, *padding, cv2.BORDER_CONSTANT))
         cells = graph(padded[None])[OBJECTS]["cells"][0]
-        rows, columns = np.nonzero(cells[0] >= least_logit)
-        hits = cells[:, rows, columns].T
-        hits[:, 1] += (columns + 0.5) * (padded.shape[1] / cells.shape[2])
-        hits[:, 2] += (rows + 0.5) * (padded.shape[0] / cells.shape[1])
-        hits[:, 1:] *= 2.0**level
-        found.append(hits)
+        places = np.flatnonzero(cells[0] >= least_logit)
+        if len(places):
+            hits, (rows, columns) = cells.reshape(5, -1).T[places], divmod(places, cells.shape[2])
+            stride = padded.shape[1] / cells.shape[2]
+            hits[:, 1] += (columns + 0.5) * stride
+            hits[:, 2] += (rows + 0.5) * stride
+            hits[:, 1:] *= 2.0**level
+            found.append(hits)
         if min(height, width) <= LEVEL_SIZES[1]:
             break
         level += halvings
@@ -70,5 +72,6 @@ def suppress(boxes: Array, logits: Array) -> Array:
 
 def outermost(boxes: Array) -> Array:
     """For boxes in order of score: which do not lie inside a better one, as its parts do."""
-    inside = geometry.shared_area(boxes, boxes) > INSIDE_SHARE * geometry.box_sides(boxes).prod(-1)
-    return np.asarray(~np.triu(inside, 1).any(0))
+    shared, rank = geometry.shared_area(boxes, boxes), np.arange(len(boxes))
+    inside = (shared > INSIDE_SHARE * shared.diagonal()) & (rank[:, None] < rank)
+    return np.asarray(~inside.any(0))

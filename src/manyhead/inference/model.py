@@ -16,7 +16,7 @@ from manyhead.inference.manifest import model_folder, read_manifest
 from manyhead.inference.regions import Estimates
 from manyhead.inference.result import Result
 from manyhead.inference.stages import Sight, Stages
-from manyhead.kinds import OBJECTS, Answer, Calibration, Objects, Task
+from manyhead.kinds import OBJECTS, Answer, Calibration, Task
 
 
 class Model:
@@ -136,8 +136,9 @@ class Model:
 
     def reported(self, sight: Sight) -> Answer:
         """The boxes and scores that reach the threshold. They are the first of the sight's."""
-        calibration = self.calibration.get(OBJECTS, Calibration())
-        return self.tasks.get(OBJECTS, Objects()).to_answer(sight.tasks[OBJECTS], calibration)
+        if OBJECTS not in self.tasks:  # the boxes were given
+            return sight.tasks[OBJECTS]
+        return self.tasks[OBJECTS].to_answer(sight.tasks[OBJECTS], self.calibration[OBJECTS])
 
     def _objects(self, sight: Sight) -> list[Answer]:
         found = self.reported(sight)

@@ -11,7 +11,7 @@ from manyhead.inference.manifest import Manifest
 from manyhead.inference.regions import Estimates, Reader, mean_of
 from manyhead.kinds import OBJECTS, Estimate, Objects
 
-READ_AGAIN_SIDE, READ_AGAIN_SCORE = 0.75, 0.5
+READ_AGAIN_SCORE = 0.5
 
 
 def _corrected(boxes: Array, rows: list[Estimates]) -> Array:
@@ -62,7 +62,7 @@ class Search:
         """Average in a second reading of each large object, upright in its corrected box."""
         shapes = self.manifest.shapes
         name = next((name for name in shapes if name in self._steady), None)
-        large = geometry.box_sides(boxes).max(-1) >= READ_AGAIN_SIDE * max(self.reader.stage.size)
+        large = geometry.box_sides(boxes).max(-1) >= max(self.reader.stage.size)
         if name and len(chosen := np.flatnonzero(large & (scores >= READ_AGAIN_SCORE))):
             some, shape = [rows[index] for index in chosen], np.array(shapes[name])
             turns = [fitted_turn(row[name]["xy"], shape) for row in some]

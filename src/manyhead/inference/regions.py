@@ -17,11 +17,15 @@ Estimates = dict[str, Estimate]
 
 
 def mean_of(rows: Sequence[Estimates]) -> Estimates:
-    if len(rows) == 1:
-        return rows[0]
+    first, *others = rows
+    if not others:
+        return first
     return {
-        name: {key: np.add.reduce([row[name][key] for row in rows]) / len(rows) for key in values}
-        for name, values in rows[0].items()
+        name: {
+            key: sum((row[name][key] for row in others), value) / len(rows)
+            for key, value in values.items()
+        }
+        for name, values in first.items()
     }
 
 

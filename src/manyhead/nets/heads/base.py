@@ -133,6 +133,8 @@ class Head(nn.Module, ABC, Generic[Kind]):
 
 def moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance over the dropout samples, dividing by their number."""
+    if values.shape[1] == 1:  # spares a small graph three slow reductions
+        return values[:, 0], torch.zeros_like(values[:, 0])
     mean = values.mean(1)
     apart = values - mean[:, None]
     return mean, (apart * apart).mean(1)

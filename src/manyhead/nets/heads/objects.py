@@ -82,7 +82,7 @@ class FindingHead(ObjectsHead):
 
     def decode(self, raw: Tensor) -> dict[str, Tensor]:
         """Rows of logit, centre and sides. Centres are offsets from their cell's own."""
-        logits, offsets, log_sides = raw.mean(1).split([1, 2, 2], 2)
+        logits, offsets, log_sides = moments(raw)[0].split([1, 2, 2], 2)
         rows = [logits, offsets * (TYPICAL_SIZE / 4), log_sides.clamp(max=3).exp() * TYPICAL_SIZE]
         return {"cells": torch.cat(rows, 2)}
 
