@@ -1,6 +1,5 @@
 """One number for an image or object."""
 
-import math
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +24,7 @@ class Number(Quantity):
         try:
             value = float(str(raw))
         except ValueError:
-            value = math.nan
+            raise ValueError(f"expected a number, found {raw!r}") from None
         if not abs(value) < 1e18:  # its square must fit float32
             raise ValueError(f"expected a number below 1e18 in size, found {raw!r}")
         return np.array([value], np.float32)

@@ -38,10 +38,11 @@ def recognises(path: Path) -> bool:
 class Table:
     """Columns of stripped text, found by name in any letter case."""
 
-    def __init__(self, path: Path, needed: str) -> None:
+    def __init__(self, path: Path, needed: str, hint: str = "") -> None:
+        """The header is the first line with the column `needed`; `hint` helps if none has it."""
         text = read_text(path)
         try:
-            self.separator, titles = _find_header(path, text, needed)
+            self.separator, titles = _find_header(path, text, needed, hint)
             reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
             numbered = [(reader.line_num, row) for row in reader if "".join(row).strip()]
         except csv.Error as error:
@@ -115,7 +116,7 @@ class Table:
         return np.where(known.all(-1, keepdims=True), values, np.nan)
 
 
-def _find_header(path: Path, text: str, needed: str) -> tuple[str, int]:
+def _find_header(path: Path, text: str, needed: str, hint: str) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
     lines = text.split("\n", MOST_TITLE_LINES)[:MOST_TITLE_LINES]
     for number, line in enumerate(lines):
@@ -124,8 +125,7 @@ def _find_header(path: Path, text: str, needed: str) -> tuple[str, int]:
             if needed.casefold() in (cell.strip().casefold() for cell in cells):
                 return separator, number
     raise InputError(
-        f"{path}: no header with a column {needed!r} (the first line is {lines[0][:80]!r}); "
-        "name the column of images with --input"
+        f"{path}: no header with a column {needed!r} (the first line is {lines[0][:80]!r}){hint}"
     )
 
 
@@ -150,7 +150,8 @@ def _take_points(table: Table) -> dict[str, tuple[tuple[str, ...], Array]]:
 def read(path: Path, source: Source) -> Reading:
     if len(files := tables_at(path) if path.is_dir() else [path]) != 1:
         raise InputError(f"{path}: holds {len(files)} tables; name the one to read")
-    table, folder = Table(files[0], source.input), str(files[0].parent)
+    table = Table(files[0], source.input, "; name the column of images with --input")
+    folder = str(files[0].parent)
     for role in ("group", "region"):
         if (name := getattr(source, role)) != role:
             table.require(name)
