@@ -169,3 +169,8 @@ def test_a_field_is_answered_at_the_pixels_that_it_is_scored_at():
     planes = nn.functional.conv2d(shared, head.weight[0, :8, :, None, None])
     torch.testing.assert_close(value[:, 0], nn.functional.pixel_shuffle(planes, 2))
     assert not head.terms(raw[:, 0], value).error.any()
+
+
+def test_a_wholly_frozen_network_keeps_its_statistics():
+    frozen = network({"y": Field()}).requires_grad_(False).train()
+    assert not any(module.training for module in frozen.modules())

@@ -90,7 +90,7 @@ class Network(Headed):
         for module in self.modules():
             weights = list(module.parameters())
             if weights and not any(weight.requires_grad for weight in weights):
-                module.eval()
+                nn.Module.train(module, False)  # `eval` would come back here for the whole network
         return self
 
     def front(self, pixels: Tensor) -> list[Tensor]:
