@@ -9,6 +9,7 @@ from helpers import recipe_for
 import manyhead
 from manyhead import geometry
 from manyhead.data.kites import write_table
+from manyhead.inference import finding
 
 EYES = np.array([[204, 101], [246, 104]])
 
@@ -82,3 +83,10 @@ def test_a_thorough_search_gives_the_same_face_once(faces):
         m.predict(photo).objects for m in (faces, manyhead.load("faces", thorough=True))
     )
     assert 0.85 < geometry.iou(quick["box"][None], face["box"][None]) < 1
+
+
+def test_the_best_proposal_is_read_when_none_is_good_enough(faces):
+    looking = faces.stages.graphs["finder"], geometry.Pyramid(skimage.data.astronaut()), 16
+    boxes, logits = finding.propose(*looking, 0.1)
+    assert finding.sigmoid(logits[0]) < 0.9999
+    np.testing.assert_array_equal(finding.propose(*looking, 0.9999)[0], boxes[:1])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from manyhead.kinds import Calibration, Category, Number
+from manyhead.kinds import Calibration, Category, Number, Objects
 from manyhead.kinds.calibration import conformal, risk_curve
 
 
@@ -45,3 +45,16 @@ def test_a_factor_widened_to_its_sources_holds_on_each():
     easy, hard = (list(np.arange(1, 20)[:, None] * scale) for scale in (1.0, 3.0))
     widened = conformal(easy + hard).widened_to([conformal(easy), conformal(hard), conformal([])])
     assert conformal(easy + hard).factor < widened.factor == conformal(hard).factor
+
+
+@pytest.mark.parametrize(
+    ("false", "expected"),
+    [
+        (0, 0.5),  # every threshold is as good
+        (2, 0.5),  # precise enough as it is
+        (9, 0.62),  # as good by F1, and only the higher one is precise
+    ],
+)
+def test_the_threshold_is_precise_where_that_costs_no_f1(false, expected):
+    rows = [(0.99, 1)] * 90 + [(0.615, 1)] * 9 + [(0.615, 0)] * false
+    assert Objects().calibrate([np.array(rows)] * 9).threshold == expected

@@ -1,5 +1,8 @@
 """Proposing objects over an image pyramid, and keeping one box for each."""
 
+import itertools
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +17,7 @@ LEVEL_SIZES = (11.0, 76.0)
 SMALLEST_AT_FULL_SIZE = 16
 ALIGNMENT = 16
 MOST_CANDIDATES = 2000
+HOPELESS_LOGIT = -3.0
 SAME_IOU = 0.35
 INSIDE_SHARE = 0.8
 
@@ -32,13 +36,11 @@ def logit(scores: ArrayLike) -> Array:
     return np.asarray(np.log(clipped / (1 - clipped)))
 
 
-def propose(
-    graph: Graph, pyramid: Pyramid, smallest: float, least: float, halvings: int = 2
-) -> tuple[Array, Array]:
-    """Boxes that score at least `least`, best first, with logits. Levels are `halvings` apart."""
-    level, found = first_level(smallest), [np.empty((0, 5), np.float32)]
-    least_logit = logit(least)
-    while True:
+def _levels(
+    graph: Graph, pyramid: Pyramid, smallest: float, halvings: int
+) -> Iterator[tuple[Array, float, float]]:
+    """Each level's (5, rows, columns) outputs, their stride in it, and its step in the image."""
+    for level in itertools.count(first_level(smallest), halvings):
         plane = pyramid[max(level, 0)]
         if level < 0:
             plane = np.atleast_3d(cv2.resize(plane, None, fx=2.0**-level, fy=2.0**-level))
@@ -46,17 +48,28 @@ def propose(
         padding = (0, -height % ALIGNMENT, 0, -width % ALIGNMENT)
         padded = np.atleast_3d(cv2.copyMakeBorder(plane, *padding, cv2.BORDER_CONSTANT))
         cells = graph(padded[None])[OBJECTS]["cells"][0]
-        places = np.flatnonzero(cells[0] >= least_logit)
-        if len(places):
+        yield cells, padded.shape[1] / cells.shape[2], 2.0**level
+        if min(height, width) <= LEVEL_SIZES[1]:
+            return
+
+
+def propose(
+    graph: Graph, pyramid: Pyramid, smallest: float, least: float, halvings: int = 2
+) -> tuple[Array, Array]:
+    """Boxes that score at least `least`, best first, with logits. Levels are `halvings` apart.
+
+    If there is none, the best one still gets its chance, which costs a single reading.
+    """
+    levels, found = list(_levels(graph, pyramid, smallest, halvings)), [np.empty((0, 5))]
+    best = max(cells[0].max() for cells, _, _ in levels)
+    least_logit = min(float(logit(least)), max(best, HOPELESS_LOGIT))
+    for cells, stride, step in levels:
+        if len(places := np.flatnonzero(cells[0] >= least_logit)):
             hits, (rows, columns) = cells.reshape(5, -1).T[places], divmod(places, cells.shape[2])
-            stride = padded.shape[1] / cells.shape[2]
             hits[:, 1] += (columns + 0.5) * stride
             hits[:, 2] += (rows + 0.5) * stride
-            hits[:, 1:] *= 2.0**level
+            hits[:, 1:] *= step
             found.append(hits)
-        if min(height, width) <= LEVEL_SIZES[1]:
-            break
-        level += halvings
     hits = np.concatenate(found)
     boxes = geometry.boxes_at(hits[:, 1:3], hits[:, 3:5])
     kept = suppress(boxes, hits[:, 0])[:MOST_CANDIDATES]

@@ -22,6 +22,7 @@ EXACT, ROUGH, IGNORED, UNLABELLED = 0, 1, 2, 3
 
 MATCHING_IOU = 0.5
 NEARLY_BEST = 0.985  # F1 is flat at its top, so its exact peak is chance
+WANTED_PRECISION = 0.92  # nine in ten, with room for the luck of a validation set
 
 Negatives = Literal["hard", "random", "all"]
 
@@ -75,13 +76,20 @@ class Objects(Task):
         return np.vstack([np.column_stack([scores, outcomes]), np.tile([0, 1], (missed, 1))])
 
     def calibrate(self, groups: Sequence[Array]) -> Calibration:
-        """Of the thresholds with nearly the best F1, choose the one nearest the default."""
+        """Of the thresholds with nearly the best F1, the one nearest the default.
+
+        Those with few false answers come first.
+        """
         if len(groups) < FEWEST_GROUPS:
             return Calibration(groups=len(groups))
         scores, outcomes = np.concatenate(groups).T
         choices = sorted(np.arange(10, 96) / 100, key=lambda value: abs(value - DEFAULT_THRESHOLD))
-        f1 = [outcomes[scores >= t].sum() / ((scores >= t).sum() + outcomes.sum()) for t in choices]
-        chosen = choices[np.argmax(np.array(f1) >= NEARLY_BEST * max(f1))]
+        right, answered = np.array(
+            [(outcomes[scores >= t].sum(), (scores >= t).sum()) for t in choices]
+        ).T
+        f1 = right / (answered + outcomes.sum())
+        good = f1 >= NEARLY_BEST * f1.max()
+        chosen = choices[np.argmax(good * (1 + (right >= WANTED_PRECISION * answered)))]
         return Calibration(groups=len(groups), threshold=float(chosen))
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> Answer:
