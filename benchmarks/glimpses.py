@@ -35,7 +35,8 @@ VARIANTS = {
     "centre": {"attention": "centre"},
     "learned": {},
     "random": {"attention": "random"},
-    "final reward": {"reward": "final"},
+    "two": {"glimpses": [0.7, 0.4]},
+    "two, final reward": {"glimpses": [0.7, 0.4], "reward": "final"},  # with one, both are equal
 }
 
 
@@ -58,33 +59,31 @@ def remember_features():
 
 @torch.no_grad()
 def answered(run, stage, items):
-    """The feed of these items, and the probabilities of the stage's first task."""
+    """The feed of these items, and the (items, tasks, classes) probabilities of its first head."""
     network = run.hardware.place(load_network(run.folder, stage).requires_grad_(False))
     rows = stack(items, network.stage, network.tasks)
     feed = Feed(rows, run.store.cache, network, run.recipe.augment, run.hardware)
     raws = [network(batch.front)[0] for batch in feed.in_order(8)]
-    return feed, network.heads[0].decode(torch.cat(raws))["probabilities"][:, 0].numpy()
+    return feed, network.heads[0].decode(torch.cat(raws))["probabilities"].numpy()
 
 
 def measure(recipe, store, folder):
-    """For each test photo: right without the glimpse, right with it, and its head in it."""
+    """For each test photo: right without glimpses, right with them, and its head in the last."""
     run = Run(recipe, store, choose_hardware(recipe.training), folder, exports=False)
     train_stages(run)
     describe(run)
     photos, task = store.cuts["test"], recipe.tasks["species"]
-    feed, whole = answered(
-        run, "main", plain_items(photos, run.stages["main"], recipe.tasks, False)
-    )
+    items, steps = plain_items(photos, run.stages["main"], recipe.tasks, False), len(task.glimpses)
+    feed, whole = answered(run, "main", items)
     parts = list(part_items(feed, {"species": task}))
     _, closer = answered(run, "glimpses", parts)
-    boxes = geometry.extents(np.array([part.region for part in parts]), recipe.input.size)
+    scores = whole[:, 0] + sum(closer[step::steps, step] for step in range(steps))
+    regions = np.array([part.region for part in parts[steps - 1 :: steps]])
+    boxes, truth = geometry.extents(regions, recipe.input.size), feed.items.labels["species"][:, 0]
     marks = (dict(zip(*photo.samples[0].raw["parts"], strict=True)) for photo in photos)
     heads = np.array([np.nanmean([own[name][:2] for name in HEAD], 0) for own in marks])
-    truth, held = (
-        feed.items.labels["species"][:, 0],
-        (boxes[:, :2] <= heads) & (heads <= boxes[:, 2:]),
-    )
-    return [whole.argmax(1) == truth, (whole + closer).argmax(1) == truth, held.all(1)]
+    held = ((boxes[:, :2] <= heads) & (heads <= boxes[:, 2:])).all(1)
+    return [whole[:, 0].argmax(1) == truth, scores.argmax(1) == truth, held]
 
 
 def main(data, out):
@@ -97,13 +96,19 @@ def main(data, out):
             recipe, _ = read_recipe(variant("birds", out / "recipe.toml", **settings))
             store = store or Store(recipe, open_dataset(recipe, data), out, ("fit", "val", "test"))
             runs.append(measure(recipe, store, out / f"{name}{seed}"))
-        whole, right, held = 100 * np.mean(runs, -1).T
-        results[name], reach = right, 196 * np.mean(runs, 0)[1].std() / len(runs[0][1]) ** 0.5
-        gap = "{value:+.1f} [{low:.1f}, {high:.1f}]".format(**paired(right, results["centre"]))
+        results[name] = 100.0 * np.array(runs)[:, 1]
+        whole, right, held = (
+            f"{one.mean():.1f} +- {one.std(ddof=1):.1f}" for one in 100 * np.mean(runs, -1).T
+        )
+        seeds, photos = (
+            "{value:+.1f} [{low:.1f}, {high:.1f}]".format(
+                **paired(results[name].mean(axis), results["centre"].mean(axis))
+            )
+            for axis in (1, 0)
+        )
         print(
-            f"{name}: {right.mean():.1f} +- {right.std(ddof=1):.1f} by seed, +- {reach:.1f} over "
-            f"photos; less centre {gap}; no glimpse {whole.mean():.1f} +- {whole.std(ddof=1):.1f}; "
-            f"head {held.mean():.0f} +- {held.std(ddof=1):.0f}",
+            f"{name}: {right}, without glimpses {whole}; head {held}; "
+            f"less centre {seeds} over seeds, {photos} over photos",
             flush=True,
         )
 

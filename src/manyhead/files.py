@@ -28,14 +28,18 @@ def locate(folder: PathLike, written: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only once it is completely on disk."""
+def replacing(path: Path, cheap: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only once it is completely on disk.
+
+    A `cheap` file takes less time to make than to wait for, so it waits only to replace another.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
+        if not cheap or path.exists():
+            with scratch.open("r+b") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

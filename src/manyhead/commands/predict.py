@@ -73,7 +73,7 @@ def predict(
         if maps is not None:
             result.save_maps(Path(maps, stem))
         if draw is not None:
-            with replacing(Path(draw, f"{stem}.png")) as scratch:
+            with replacing(Path(draw, f"{stem}.png"), cheap=True) as scratch:
                 result.draw().save(scratch)
         return result.to_dict()
 

@@ -75,7 +75,7 @@ class Picture:
         as_png = values.dtype.kind == "u" and values.ndim == 2
         suffix = ".nii.gz" if self.grid else ".png" if as_png else ".npy"
         path = stem.with_name(stem.name + suffix)
-        with replacing(path) as scratch:
+        with replacing(path, cheap=True) as scratch:
             if self.grid:
                 self.grid.save(values, scratch)
             elif as_png:

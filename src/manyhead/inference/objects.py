@@ -16,7 +16,7 @@ READ_AGAIN_SCORE = 0.5
 
 def _corrected(boxes: Array, rows: list[Estimates]) -> Array:
     """The two networks' mistakes differ, so their mean is better than either."""
-    return np.asarray(boxes + np.reshape([row[OBJECTS]["box"] for row in rows], (-1, 4))) / 2
+    return np.asarray((boxes + np.reshape([row[OBJECTS]["box"] for row in rows], (-1, 4))) / 2)
 
 
 class Search:

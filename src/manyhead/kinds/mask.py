@@ -55,13 +55,14 @@ class Mask(Classes):
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> Answer:
         probabilities = tempered(estimate["probabilities"], calibration.temperature)
+        chosen = probabilities.argmax(-1, keepdims=True)
         shares = {
-            "probability": probabilities.max(-1, keepdims=True),
+            "probability": np.take_along_axis(probabilities, chosen, -1),
             "intrinsic": estimate["intrinsic"],
             "parameter": estimate["parameter"],
             "total": estimate["intrinsic"] + estimate["parameter"],
         }
-        label = self._values[probabilities.argmax(-1, keepdims=True)]
+        label = self._values[chosen]
         return {"label": label} | {key: share.astype(np.float16) for key, share in shares.items()}
 
     def label_to_answer(self, truth: Array) -> Answer:
