@@ -93,6 +93,7 @@ def test_recipe_fragments_are_valid_and_links_lead_somewhere(page):
         Recipe.checked(least | tomllib.loads(text), page)
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
         content = (page.parent / target).read_bytes().lower().replace(b"-", b" ")
+        content = content.translate(None, b"().,")
         assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in content
 
 

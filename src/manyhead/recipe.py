@@ -182,6 +182,8 @@ class Finder(Settings):
     """As for the main network."""
     candidates: Share = 0.3
     """The least score with which a proposal is confirmed; a lower `--threshold` lowers it too."""
+    read_again: NonNegativeFloat = 0.75
+    """Objects from this share of `input.size` up are read a second time, upright."""
 
 
 class Map(Settings):

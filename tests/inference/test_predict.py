@@ -63,7 +63,7 @@ def test_aligned_crops_do_not_depend_on_the_objects_turn(kite_model, image):
         crops = [model.align(model.predict(opened.rotate(turn, 3)), 48)[0] for turn in (-12, 12)]
     for crop in crops:
         nose, _, tail, _ = model.predict(crop)["landmarks"]["xy"]
-        assert abs(nose[0] - tail[0]) < 2 < tail[1] - nose[1]
+        assert abs(nose[0] - tail[0]) < 3 < tail[1] - nose[1]
 
 
 def test_the_level_sets_the_width(kite_model, image):

@@ -80,7 +80,8 @@ def lines_of(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def numbers(fields: Any, count: int | None = None) -> Array:
-    values = np.array(fields, np.float32)
+    with np.errstate(over="ignore"):  # refused below
+        values = np.array(fields, np.float32)
     if count is not None and values.shape != (count,):
         raise ValueError(f"expected {count} numbers, found {values.size}")
     if np.isinf(values).any():

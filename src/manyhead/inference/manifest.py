@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from manyhead.errors import InputError
 from manyhead.files import PathLike, read_text, write_text
@@ -42,6 +42,7 @@ class Manifest(Settings):
     mirrored: bool = False
     """Whether it was trained on mirror images too."""
     candidates: Share = 0
+    read_again: NonNegativeFloat = 0.75
     calibration: dict[str, Calibration] = Field(default_factory=dict)
     sure: dict[str, float] = Field(default_factory=dict)
     """By task: the probability above which glimpses are skipped."""

@@ -62,7 +62,8 @@ class Search:
         """Average in a second reading of each large object, upright in its corrected box."""
         shapes = self.manifest.shapes
         name = next((name for name in shapes if name in self._steady), None)
-        large = geometry.box_sides(boxes).max(-1) >= max(self.reader.stage.size)
+        least_side = self.manifest.read_again * max(self.reader.stage.size)
+        large = geometry.box_sides(boxes).max(-1) >= least_side
         if name and len(chosen := np.flatnonzero(large & (scores >= READ_AGAIN_SCORE))):
             some, shape = [rows[index] for index in chosen], np.array(shapes[name])
             turns = [fitted_turn(row[name]["xy"], shape) for row in some]

@@ -96,6 +96,7 @@ def describe(run: Run) -> None:
         crops=run.store.dataset.has_boxes,
         mirrored=recipe.augment.mirror,
         candidates=recipe.finder.candidates,
+        read_again=recipe.finder.read_again,
         shapes=_mean_shapes(run.store.dataset, recipe),
         level=recipe.uncertainty.level,
         data=tuple(source.terms or Path(source.path).name for source in recipe.sources),
