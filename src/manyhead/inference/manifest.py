@@ -43,6 +43,7 @@ class Manifest(Settings):
     """Whether it was trained on mirror images too."""
     candidates: Share = 0
     read_again: NonNegativeFloat = 0.75
+    """As `finder.read_again`. Folders without it were calibrated at this default."""
     calibration: dict[str, Calibration] = Field(default_factory=dict)
     sure: dict[str, float] = Field(default_factory=dict)
     """By task: the probability above which glimpses are skipped."""

@@ -28,7 +28,7 @@ def tempered(probabilities: Array, temperature: float | None) -> Array:
     if temperature is None:
         return probabilities
     powered = probabilities ** (1 / temperature)
-    # NumPy sums a short last axis ten times more slowly than it multiplies by ones.
+    # NumPy sums a short last axis more slowly than it multiplies by ones.
     return np.asarray(powered / (powered @ np.ones((powered.shape[-1], 1), powered.dtype)))
 
 
