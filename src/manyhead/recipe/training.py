@@ -44,7 +44,7 @@ class Training(Settings):
     refit: Annotated[float, Field(ge=0, le=0.9)] = 0
     """The last share of the steps, which also learns from the validation and calibration data."""
     batch: Annotated[int, Field(ge=2)] = 32
-    """Samples in a step, over all processes."""
+    """Samples in a step, over all processes. Those with only auxiliary labels come on top."""
     rate: PositiveFloat = 0.004
     """Peak learning rate of new layers."""
     trunk_rate: PositiveFloat = 0.25

@@ -51,6 +51,8 @@ class Crops:
     labels: dict[str, Array]
     frequencies: Array
     """How often each is drawn."""
+    side: Array
+    """Which have only auxiliary labels, and so come on top of a batch of the others."""
     tasks: Mapping[str, Task]
     """Of all stages, since a label of boxes holds its objects' own."""
     slabs: Sequence[Slab] = ()
@@ -78,28 +80,30 @@ def stack(rows: Iterable[Crop], stage: Stage, all_tasks: Mapping[str, Task]) -> 
         for name in crop.labels.keys() & labels.keys():
             labels[name][index] = crop.labels[name]
     planes, shown = np.array([i.planes for i in crops]), np.array([i.shown for i in crops])
-    frequencies, slabs = _frequencies(crops, tasks), [one.slab for one in crops if one.slab]
-    return Crops(regions, planes, anchors, shown, labels, frequencies, all_tasks, slabs)
+    (frequencies, side), slabs = _frequencies(crops, tasks), [i.slab for i in crops if i.slab]
+    return Crops(regions, planes, anchors, shown, labels, frequencies, side, all_tasks, slabs)
 
 
-def _frequencies(crops: Sequence[Crop], tasks: Mapping[str, Task]) -> Array:
+def _frequencies(crops: Sequence[Crop], tasks: Mapping[str, Task]) -> tuple[Array, Array]:
     """Crops that label the same tasks share draws by the root of their number.
 
     So a task with few labels is in every batch, and a crop without any is never drawn.
-    Crops with a main label get at least half the draws.
+    Auxiliary labels have no say in how crops with a main one are drawn. Also returns which crops
+    have only auxiliary labels: together, they are drawn no more often than the others.
     """
-    patterns = [frozenset(crop.labels.keys() & tasks.keys()) for crop in crops]
+    main = {name for name, task in tasks.items() if task.role == "main"}
+    patterns = [frozenset(i.labels.keys() & main or i.labels.keys() & tasks.keys()) for i in crops]
     totals: dict[frozenset[str], float] = defaultdict(float)
     for crop, pattern in zip(crops, patterns, strict=True):
         totals[pattern] += crop.frequency
     frequencies = np.array(
         [bool(p) * i.frequency / totals[p] ** 0.5 for i, p in zip(crops, patterns, strict=True)]
     )
-    main = {name for name, task in tasks.items() if task.role == "main"}
-    leading = np.array([not main.isdisjoint(pattern) for pattern in patterns], bool)
-    if leading.any():
-        frequencies[leading] *= max(1, frequencies[~leading].sum() / frequencies[leading].sum())
-    return frequencies
+    side = np.array([bool(pattern) and main.isdisjoint(pattern) for pattern in patterns], bool)
+    if not (of_main := frequencies[~side].sum()):
+        return frequencies, np.zeros_like(side)
+    frequencies[side] /= max(1, frequencies[side].sum() / of_main)
+    return frequencies, side
 
 
 def kept_labels(labels: Mapping[str, Any], key: str, tasks: Mapping[str, Task]) -> dict[str, Any]:

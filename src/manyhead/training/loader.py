@@ -33,6 +33,15 @@ class Batch(NamedTuple):
     """One for each head."""
 
 
+class Draw(NamedTuple):
+    """One part of each batch."""
+
+    frequencies: Array
+    """How often each crop is to be drawn for it."""
+    share: float = 1.0
+    """Its rows, as a multiple of `training.batch`."""
+
+
 class Batches(ABC):
     """What the training loop draws from."""
 
@@ -43,6 +52,11 @@ class Batches(ABC):
     @abstractmethod
     def frequencies(self) -> Array:
         """How often each crop is to be drawn."""
+
+    @property
+    def draws(self) -> list[Draw]:
+        """The main rows, then any that come on top of them."""
+        return [Draw(self.frequencies)]
 
     @abstractmethod
     def batch(self, indices: Array, rng: np.random.Generator | None, mine: slice = ALL) -> Batch:
@@ -70,6 +84,11 @@ class Loader(Batches):
     @property
     def frequencies(self) -> Array:
         return self.crops.frequencies
+
+    @property
+    def draws(self) -> list[Draw]:
+        main, side = (self.frequencies * own for own in (~self.crops.side, self.crops.side))
+        return [Draw(main), Draw(side, side.sum() / main.sum())] if side.any() else [Draw(main)]
 
     def batch(self, indices: Array, rng: np.random.Generator | None, mine: slice = ALL) -> Batch:
         changes = self.changes(indices, rng)[mine]
@@ -184,7 +203,7 @@ class Order:
     def __init__(self, frequencies: Array, batch: int, seed: int) -> None:
         self._edges = np.cumsum(frequencies) / frequencies.sum()
         self._batch, self._seed = batch, seed
-        self._length = max(len(frequencies) // batch, 1) * batch
+        self._length = max(np.count_nonzero(frequencies) // batch, 1) * batch
         self._drawn: tuple[int, Array] = (-1, np.empty(0))
 
     def __getitem__(self, step: int) -> Array:
@@ -195,3 +214,19 @@ class Order:
             positions = (np.arange(self._length) + rng.random()) / self._length
             self._drawn = sweep, rng.permutation(np.searchsorted(self._edges, positions, "right"))
         return self._drawn[1][start : start + self._batch]
+
+
+class Orders:
+    """An `Order` for each draw. The main rows of a step are the same whatever comes on top."""
+
+    def __init__(self, draws: Sequence[Draw], batch: int, seed: int) -> None:
+        counts = [max(1, round(draw.share * batch)) for draw in draws]
+        self._orders = [
+            Order(draw.frequencies, count, seed) for draw, count in zip(draws, counts, strict=True)
+        ]
+        # Interleaved, so that each process has the same mixture in its batch statistics.
+        places = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
+        self._interleaving = places.argsort(kind="stable")
+
+    def __getitem__(self, step: int) -> Array:
+        return np.concatenate([order[step] for order in self._orders])[self._interleaving]

@@ -21,7 +21,7 @@ from manyhead.report.history import History
 from manyhead.tasks import Task
 from manyhead.training.averaging import WeightAverage
 from manyhead.training.checkpoint import Checkpoint, changing_state
-from manyhead.training.loader import Batch, Batches, Order
+from manyhead.training.loader import Batch, Batches, Orders
 from manyhead.training.objective import Objective
 from manyhead.training.optimizers import build_optimizers, schedule
 from manyhead.training.validation import validate
@@ -48,7 +48,7 @@ class Loop:
         self._peaks = [group["lr"] for group in self._groups()]
         self._weights = [weight for group in self._groups() for weight in group["params"]]
         self._loss: Callable[[Batch], tuple[Tensor, Tensor]] = self.objective
-        self.order = Order(loader.frequencies, settings.batch, settings.seed)
+        self.order = Orders(loader.draws, settings.batch, settings.seed)
         self.steps = math.ceil(settings.epochs * epoch / settings.batch)
         self.history = History(list(self.network.tasks))
         self.title = self.network.stage.name
@@ -103,7 +103,8 @@ class Loop:
             torch.default_generator.manual_seed(dropout_seed)  # 100 times quicker than for all
         else:
             torch.manual_seed(dropout_seed)
-        batch = self.loader.batch(self.order[step], rng, self.hardware.share(self.settings.batch))
+        indices = self.order[step]
+        batch = self.loader.batch(indices, rng, self.hardware.share(len(indices)))
         self.objective.zero_grad()
         loss, sums = self._loss(batch)
         loss.backward()
