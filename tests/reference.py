@@ -34,6 +34,7 @@ SECTIONS = {
         for name, field in part_of(pipeline, "settings").RECIPE.model_fields.items()
         if isinstance(field.default, Settings)
     },
+    "`[teacher]`": recipe.Teacher,
 }
 
 

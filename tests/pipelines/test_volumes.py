@@ -58,7 +58,7 @@ def loaded(tmp_path):
 
 def test_without_augmentation_a_block_is_the_stored_voxels(loaded):
     volume, loader = loaded
-    (pixels,), _ = loader.batch(np.array([0]), None)
+    (pixels,) = loader.batch(np.array([0]), None).front
     np.testing.assert_allclose(pixels[0], volume[11:19, 13:37, 14:30], atol=1e-5)
 
 

@@ -3,8 +3,9 @@
 import os
 import re
 import tempfile
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 
 from manyhead.console import progress
 from manyhead.data.images import read_values
+from manyhead.data.listing import address_of
 from manyhead.data.photos import DECODING_ERRORS, check_pixels, open_photo, orientation_of, turned
 from manyhead.errors import InputError
 from manyhead.geometry import Array
@@ -57,6 +59,8 @@ AUGMENTATION = re.compile(
 LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
 THUMBNAIL = np.dtype([("cells", np.uint8, (SIDE, SIDE, 3)), ("small", bool)])
 
+Preview = Callable[[str], Array | None]
+
 
 class Link(NamedTuple):
     gap: float
@@ -73,7 +77,7 @@ def links_between(images: Sequence[str]) -> list[Link]:
         return []
     with tempfile.TemporaryFile() as file:  # a million thumbnails are 3 GB
         thumbnails = np.asarray(np.memmap(file, THUMBNAIL, "w+", shape=len(images)))
-        sketches = _fill(thumbnails, images)
+        sketches = _fill(thumbnails, images, preview)
         shown = np.flatnonzero(sketches.any(1))
         links = [
             *_copies(thumbnails, shown[_candidates(sketches[shown])]),
@@ -83,7 +87,51 @@ def links_between(images: Sequence[str]) -> list[Link]:
     return sorted(links)
 
 
-def _preview(image: str) -> Array | None:
+def likenesses(images: Sequence[str], others: Sequence[str], read: Preview) -> tuple[Array, int]:
+    """Which images are a copy, a version or a neighbouring frame of any of the `others`.
+
+    Also returns a checksum of what the images show.
+    """
+    count, alike = len(images), np.zeros(len(images) + len(others), bool)
+    if not images:
+        return alike[:0], 0
+    with tempfile.TemporaryFile() as file:
+        thumbnails = np.asarray(np.memmap(file, THUMBNAIL, "w+", shape=len(alike)))
+        sketches = _fill(thumbnails, [*images, *others], read)
+        shown = np.flatnonzero(sketches[:count].any(1))
+        footage = [run for run in _numbered(images, shown) if _is_footage(images, sketches, run)]
+        for start in range(count, len(alike), AT_ONCE):
+            products = sketches[start : start + AT_ONCE] @ sketches[:count].T / SKETCH_SIDE**2
+            gaps = np.sqrt((2 - 2 * products).clip(0))
+            nearest = np.argsort(gaps, kind="stable")[:, : CANDIDATES**2]
+            rows, ranks = np.nonzero(np.take_along_axis(gaps, nearest, 1) <= MOST_SKETCH_GAP)
+            pairs = np.column_stack([nearest[rows, ranks], start + rows])
+            alike[[link.one for link in _copies(thumbnails, pairs)]] = True
+            for run in footage:
+                alike[_frames_near(images, sketches, run, gaps[:, run])] = True
+        checksum = zlib.crc32(thumbnails[:count].view(np.uint8).data)
+    for link in _versions([*others, *images]):
+        alike[link.other - len(others)] |= link.one < len(others) <= link.other
+    return alike[:count], checksum
+
+
+def _is_footage(images: Sequence[str], sketches: Array, run: Array) -> bool:
+    return address_of(images[run[0]]).frame is not None or any(_frames(sketches, run))
+
+
+def _frames_near(images: Sequence[str], sketches: Array, run: Array, gaps: Array) -> Array:
+    """The rows of a run that lie around where it shows one of some images, at (images, run) gaps.
+
+    It shows one where a frame is as like it as like a frame beside it.
+    """
+    steps = np.diff(sketches[run], axis=0).std(1)
+    reach, nearest = np.maximum(np.append(steps, 0), np.append(0, steps)), gaps.argmin(1)
+    shown = nearest[gaps.min(1) <= np.minimum(reach[nearest], MOST_SKETCH_GAP)]
+    numbers = np.array([int(parts[2]) for row in run if (parts := LAST_NUMBER.fullmatch(images[row]))])
+    return np.asarray(run[(np.abs(numbers - numbers[shown, None]) <= FAR_FRAMES).any(0)])
+
+
+def preview(image: str) -> Array | None:
     """(height, width, 1 or 3) uint8, of a volume's middle slice. None if it cannot be read."""
     try:
         if image.lower().endswith((".jpg", ".jpeg")):
@@ -117,12 +165,12 @@ def _softened(cells: Array) -> Array:
     return cv2.cvtColor(soft, cv2.COLOR_YCrCb2RGB)
 
 
-def _fill(thumbnails: Array, images: Sequence[str]) -> Array:
+def _fill(thumbnails: Array, images: Sequence[str], read: Preview) -> Array:
     """Make the thumbnails. Returns their sketches, which are zero where nothing is shown."""
 
     def fill(start: int) -> Array:
         for row, image in enumerate(images[start : start + AT_ONCE], start):
-            if (pixels := _preview(image)) is not None:
+            if (pixels := read(image)) is not None:
                 cells = cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
                 thumbnails[row] = np.atleast_3d(cells), min(pixels.shape[:2]) < SMALL
         return _sketches(thumbnails["cells"][start : start + AT_ONCE])

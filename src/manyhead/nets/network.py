@@ -28,6 +28,8 @@ class Network(Headed):
         super().__init__()
         self.stage = stage
         self.trunk = self.new_trunk(channels)
+        self.tap = nn.Identity()
+        """A hook on it sees the trunk's features."""
         kinds = [self.head_for(tasks[name]) for name in stage.tasks]
         self._reads = {kind.reads for kind in kinds}
         self._reads_pixels = any(kind.reads_pixels for kind in kinds)
@@ -112,7 +114,10 @@ class Network(Headed):
         return self.outputs(self.features(front), front[-1], {}, rows)
 
     def features(self, front: list[Tensor]) -> list[Tensor]:
-        return self.trunk.back(front[:-1] if self._reads_pixels else front)
+        features: list[Tensor] = self.tap(
+            self.trunk.back(front[:-1] if self._reads_pixels else front)
+        )
+        return features
 
     def outputs(
         self,

@@ -1,7 +1,7 @@
 """The recipe: what to train, on which data, and how."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,6 +14,7 @@ from manyhead.paths import PathLike
 from manyhead.recipe.input import Input
 from manyhead.recipe.map import Map
 from manyhead.recipe.source import Source
+from manyhead.recipe.teacher import Teacher
 from manyhead.recipe.training import Augment, Training, Uncertainty
 from manyhead.recipe.trunk import Member, Trunk
 from manyhead.registry import PIPELINES, part_of
@@ -27,6 +28,7 @@ __all__ = [
     "Member",
     "Recipe",
     "Source",
+    "Teacher",
     "Training",
     "Trunk",
     "Uncertainty",
@@ -57,11 +59,13 @@ class Recipe(Settings):
     augment: Augment = Augment()
     training: Training = Training()
     uncertainty: Uncertainty = Uncertainty()
+    teacher: Teacher | None = None
     map: Map = Map()
 
     pipeline: ClassVar[str]
     sees_blocks: ClassVar[bool] = False
     refits: ClassVar[bool] = False
+    takes_lessons: ClassVar[bool] = False
     section: ClassVar[str | None] = None
     """The table that holds the pipeline's own settings."""
 
@@ -92,6 +96,10 @@ class Recipe(Settings):
             raise ValueError("input.channels: photos have 3; use scaling = 'range' for others")
         if self.training.refit and (self.int8 or not self.refits):
             raise ValueError("training.refit: not for objects, glimpses or int8")
+        if self.teacher and self.teacher.lessons and (not self.takes_lessons or self.trunk.frozen):
+            raise ValueError("teacher.lessons: not for objects, blocks or a frozen student")
+        if self.teacher and self.teacher.size and self.input.view == "tiles":
+            raise ValueError("teacher.size: with tiles, the teacher has the student's")
         if (self.input.slices > 1) != self.sees_blocks:
             raise ValueError(
                 "input.slices: more than one is for a 3D network, which finds no objects, takes no "
@@ -124,11 +132,16 @@ class Recipe(Settings):
 
     def with_training(self, **changes: Any) -> Self:
         """With these settings of `Training` changed for every stage."""
-        recipe = self.but(training=self.training.but(**changes))
-        own = getattr(self, self.section) if self.section else None
-        if self.section and isinstance(training := getattr(own, "training", None), Training):
-            return recipe.but(**{self.section: own.but(training=training.but(**changes))})  # type: ignore[union-attr]
-        return recipe
+        return self.with_each_training(lambda training: training.but(**changes))
+
+    def with_each_training(self, change: Callable[[Training], Training]) -> Self:
+        tables = {name: getattr(self, name) for name in (self.section, "teacher") if name}
+        changed = {
+            name: table.but(training=change(table.training))
+            for name, table in tables.items()
+            if hasattr(table, "training")
+        }
+        return self.but(training=change(self.training), **changed)
 
     def to_toml(self) -> str:
         """Every setting, so that the file means the same when a default changes."""

@@ -15,6 +15,7 @@ from manyhead.report.charts import (
 )
 from manyhead.report.history import History
 from manyhead.report.page import write_page
+from manyhead.report.teaching import Teaching
 from manyhead.runtime.model import Model
 from manyhead.tasks import OBJECTS
 
@@ -31,6 +32,7 @@ def write_report(
     histories: Mapping[str, History],
     scores: Mapping[str, Scores],
     part: str,
+    teaching: Teaching | None = None,
 ) -> None:
     """Also prints each task's result. `part` names the data that was scored."""
     tasks = {name: summarise(model, name, scores[name]) for name in in_order(scores)}
@@ -53,5 +55,7 @@ def write_report(
         minutes=sum(history.seconds for history in histories.values()) / 60,
         megabytes=sum(file.stat().st_size for file in model.folder.glob("*.onnx")) / 1e6,
         stages={name: training_charts(history, learned) for name, history in histories.items()},
+        teaching=teaching,
+        trials=teaching and teaching.table(model.tasks),
         recipe=(model.folder / "recipe.toml").read_text("utf-8"),
     )

@@ -71,6 +71,8 @@ class Options:
     threads: int | None = None
     threshold: float | None = None
     thorough: bool = False
+    graphs: Mapping[str, Graph] = field(default_factory=dict)
+    """By stage: what to run in the place of the folder's graph."""
 
 
 class Predictor[OwnManifest: Manifest](ABC):
@@ -87,6 +89,8 @@ class Predictor[OwnManifest: Manifest](ABC):
     def load(self, name: str) -> Runner:
         """One of its stages, ready to run."""
         stage, tasks = self.manifest.stage(name), self.manifest.with_helpers(self.manifest.tasks)
+        if name in self.options.graphs:
+            return Runner(self.options.graphs[name], tasks)
         graph = Graph(member(self.folder, f"{name}.onnx"), stage, self.options.threads)
         return Runner(graph, tasks)
 

@@ -179,6 +179,16 @@ class Task(Settings):
         """As `beside`, for what `to_arrays` gives."""
         return arrays
 
+    def to_label(self, estimate: Estimate, size: Size) -> Array:
+        """The encoded label that a teacher gives by this estimate, in an image of `size`."""
+        raise NotImplementedError
+
+    def label_beside(
+        self, label: Array, others: Mapping[str, Array], tasks: Mapping[str, Task]
+    ) -> Array:
+        """As `beside`, for what `to_label` gives."""
+        return label
+
     @abstractmethod
     def uncertainty(self, estimate: Estimate, calibration: Calibration) -> float:
         """Grows with the error to expect. Abstention puts its threshold on this."""

@@ -82,6 +82,9 @@ class Category(Classes):
             "parameter": estimate["parameter"][..., 0],
         } | {key: estimate[key] for key in estimate.keys() & {"glimpses"}}
 
+    def to_label(self, estimate: Estimate, size: Size) -> Array:
+        return np.array([estimate.get("chosen", estimate["probabilities"].argmax())], np.float32)
+
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> CategoryAnswer:
         arrays = self.to_arrays(estimate, calibration)
         return CategoryAnswer(

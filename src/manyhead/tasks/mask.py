@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from manyhead.geometry import Array
+from manyhead.geometry import Array, Size
 from manyhead.namespaces import namespace_of
 from manyhead.tasks.answers import MaskAnswer
 from manyhead.tasks.base import Estimate, Motion, Tally, Total
@@ -14,6 +14,8 @@ from manyhead.tasks.boundaries import boundary_distances
 from manyhead.tasks.calibration import Calibration
 from manyhead.tasks.classes import Classes, tempered
 from manyhead.tasks.sensitivity import best_threshold, stratified
+
+LEAST_TAUGHT = 0.6  # the probability below which a teacher leaves a pixel without a label
 
 Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
 
@@ -106,6 +108,11 @@ class Mask(Classes):
             "parameter": estimate["parameter"],
             "total": estimate["intrinsic"] + estimate["parameter"],
         }
+
+    def to_label(self, estimate: Estimate, size: Size) -> Array:
+        chances = estimate["probabilities"]
+        classes = chances.argmax(-1, keepdims=True).astype(np.float32)
+        return np.where(chances.max(-1, keepdims=True) >= LEAST_TAUGHT, classes, np.float32(np.nan))
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> MaskAnswer:
         maps = self.to_arrays(estimate, calibration)

@@ -84,6 +84,9 @@ class Outline(Ranked):
         logits += box_logits(coefficients, box, np.arange(x0, x1), np.arange(y0, y1))
         return encode_mask(logits > 0, (x0, y0), size)
 
+    def to_label(self, estimate: Estimate, size: Size) -> Array:
+        return self.encode(Shape(rle=self.rle(estimate)))
+
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> OutlineAnswer:
         return OutlineAnswer(self.rle(estimate))
 

@@ -173,6 +173,20 @@ class Points(Task):
             return answer.only(self.of.get(others[CATEGORY]["label"], self.names))
         return answer
 
+    def to_label(self, estimate: Estimate, size: Size) -> Array:
+        xy = estimate["xy"]
+        label = np.column_stack([xy, estimate.get("visible", np.full(len(xy), np.nan))])
+        label[((xy < 0) | (xy > size)).any(1)] = np.nan
+        return label.astype(np.float32)
+
+    def label_beside(
+        self, label: Array, others: Mapping[str, Array], tasks: Mapping[str, Task]
+    ) -> Array:
+        if CATEGORY not in others:
+            return label
+        chosen = {CATEGORY: {"label": others[CATEGORY][0]}}
+        return self.arrays_beside({"rows": label}, chosen, tasks)["rows"].astype(np.float32)
+
     def arrays_beside(
         self, arrays: Estimate, others: Estimates, tasks: Mapping[str, Task]
     ) -> Estimate:

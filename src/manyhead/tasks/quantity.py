@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from manyhead.geometry import Array
+from manyhead.geometry import Array, Size
 from manyhead.tasks.answers import QuantityAnswer
 from manyhead.tasks.base import Estimate, Tally, Task, Total, deviations, thinned, widened_deviation
 from manyhead.tasks.calibration import Calibration
@@ -54,6 +54,9 @@ class Quantity(Task):
             arrays |= {"low": value - reach, "high": value + reach}
         arrays |= spread
         return arrays if self.dense else {key: one[..., 0] for key, one in arrays.items()}
+
+    def to_label(self, estimate: Estimate, size: Size) -> Array:
+        return estimate["value"].astype(np.float32)
 
     def to_answer(self, estimate: Estimate, calibration: Calibration) -> QuantityAnswer[Any]:
         arrays = self.to_arrays(estimate, calibration).items()

@@ -152,6 +152,8 @@ def move_label(task: Task, labels: Array, changes: Changes) -> Array:
         labels[..., :2] = geometry.apply(geometry.invert(changes.regions), labels[..., :2])
         if order is not None:
             labels[mirrored] = labels[mirrored][:, order]
+    elif order is not None and labels.shape[1] == len(order) > task.shape[0]:  # probabilities
+        labels[mirrored] = labels[mirrored][:, order]
     elif order is not None:
         swapped = mirrored & ~np.isnan(labels[:, 0])
         labels[swapped, 0] = order[labels[swapped, 0].astype(int)]

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from manyhead import geometry
 from manyhead.geometry import Array
 from manyhead.runtime.manifest import Stage
-from manyhead.tasks import Task
-from manyhead.training.decoded import DecodedImage
+from manyhead.tasks import Category, Task
+from manyhead.training.decoded import DecodedImage, Guesses
 
 EVERYTHING = np.array([0, 0, np.inf, np.inf])
 
@@ -41,6 +41,20 @@ class Slab(NamedTuple):
 
 
 @dataclass
+class Taught:
+    """What a teacher added to some crops."""
+
+    weights: dict[str, Array]
+    """By task, for each crop: that of the teacher's label, and NaN for a person's or for none."""
+    further: Array
+    """Which have no main label of a person's, and so come on top of a batch of the others."""
+    unlabelled: int
+    """How many are of images that no source has."""
+    chances: dict[str, Array] = field(default_factory=dict)
+    """By category: (crops, classes) probabilities, NaN where there is no label."""
+
+
+@dataclass
 class Crops:
     """Crops as arrays. A per-pixel label is its place in the cache; boxes are `Boxes`."""
 
@@ -57,12 +71,19 @@ class Crops:
     """Of all stages, since a label of boxes holds its objects' own."""
     slabs: Sequence[Slab] = ()
     """If the crops are blocks."""
+    taught: Taught | None = None
+    """If a teacher gave any of the labels."""
 
     def __len__(self) -> int:
         return len(self.regions)
 
 
-def stack(rows: Iterable[Crop], stage: Stage, all_tasks: Mapping[str, Task]) -> Crops:
+def stack(
+    rows: Iterable[Crop],
+    stage: Stage,
+    all_tasks: Mapping[str, Task],
+    guesses: Mapping[int, Guesses] | None = None,
+) -> Crops:
     crops, tasks = list(rows), {name: all_tasks[name] for name in stage.tasks}
     regions = np.reshape([crop.region for crop in crops], (-1, 2, 3))
     anchors = regions @ (*np.divide(stage.size, 2), 1)
@@ -80,8 +101,56 @@ def stack(rows: Iterable[Crop], stage: Stage, all_tasks: Mapping[str, Task]) -> 
         for name in crop.labels.keys() & labels.keys():
             labels[name][index] = crop.labels[name]
     planes, shown = np.array([i.planes for i in crops]), np.array([i.shown for i in crops])
-    (frequencies, side), slabs = _frequencies(crops, tasks), [i.slab for i in crops if i.slab]
-    return Crops(regions, planes, anchors, shown, labels, frequencies, side, all_tasks, slabs)
+    taught = _taught(crops, tasks, labels, guesses) if guesses else None
+    frequencies, side = _frequencies(_of_people(crops, taught) if taught else crops, tasks)
+    if taught and taught.further.any():
+        own = np.array([crop.frequency for crop in crops])[taught.further]
+        frequencies[taught.further] = own * frequencies.sum() / own.sum()
+    slabs = [crop.slab for crop in crops if crop.slab]
+    return Crops(
+        regions, planes, anchors, shown, labels, frequencies, side, all_tasks, slabs, taught
+    )
+
+
+def _taught(
+    crops: Sequence[Crop],
+    tasks: Mapping[str, Task],
+    labels: Mapping[str, Array],
+    guesses: Mapping[int, Guesses],
+) -> Taught:
+    """A crop's image is known by its place in the cache, so no pipeline need pass guesses on."""
+    owners = [guesses.get(int(crop.planes[0])) for crop in crops]
+    weights = {name: np.full(len(crops), np.nan, np.float32) for name in tasks}
+    further = np.zeros(len(crops), bool)
+    for index, (crop, own) in enumerate(zip(crops, owners, strict=True)):
+        names = crop.labels.keys() & tasks.keys()
+        given = {name: w for name in names if own and (w := own.weight(name)) is not None}
+        for name, weight in given.items():
+            weights[name][index] = weight
+        further[index] = given and all(tasks[n].role != "main" for n in names - given.keys())
+    taught = Taught(weights, further, sum(bool(own and own.unlabelled) for own in owners))
+    for name, task in tasks.items():
+        if task.kind == "category" and isinstance(task, Category):
+            hard = labels[name]
+            soft = np.where(np.isnan(hard), hard, hard == np.arange(len(task.classes)))
+            for index in np.flatnonzero(~np.isnan(weights[name])):
+                soft[index] = guesses[int(crops[index].planes[0])].chances.get(name, soft[index])
+            taught.chances[name] = soft.astype(np.float32)
+    return taught
+
+
+def _of_people(crops: Sequence[Crop], taught: Taught) -> list[Crop]:
+    """With the labels by which the main rows are drawn."""
+    return [
+        crop._replace(
+            labels={
+                name: crop.labels[name]
+                for name, weights in taught.weights.items()
+                if name in crop.labels and np.isnan(weights[index]) and not taught.further[index]
+            }
+        )
+        for index, crop in enumerate(crops)
+    ]
 
 
 def _frequencies(crops: Sequence[Crop], tasks: Mapping[str, Task]) -> tuple[Array, Array]:

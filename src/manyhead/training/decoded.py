@@ -1,10 +1,12 @@
 """A data set decoded into the cache, at the resolutions that its recipe needs."""
 
+import copy
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +24,22 @@ SPOTS = 32
 
 
 @dataclass(slots=True)
+class Guesses:
+    """Which of an image's labels are a teacher's, and what there is to them beyond their values."""
+
+    weights: dict[str, float]
+    """By task: the share of a person's label that it counts as."""
+    chances: dict[str, Array] = field(default_factory=dict)
+    """By category: each class's probability."""
+    unlabelled: bool = False
+    """The image is from no source, so whatever is learned from it is the teacher's."""
+
+    def weight(self, task: str) -> float | None:
+        """None for a person's label. A helper task has the weight of the least sure one."""
+        return self.weights.get(task, min(self.weights.values()) if self.unlabelled else None)
+
+
+@dataclass(slots=True)
 class DecodedImage:
     """One image or volume."""
 
@@ -34,6 +52,7 @@ class DecodedImage:
     """For each sample. A per-pixel label is each slice's place, negative if it has none."""
     spots: dict[tuple[str, int], Array]
     """By mask and class, as `spots_of` gives them."""
+    guesses: Guesses | None = None
 
     @property
     def middle(self) -> Array:
@@ -57,7 +76,7 @@ class DecodedDataset:
         self.checksums: dict[str | None, int] = defaultdict(int)
         """Of each task's labels, and under None of the images."""
         self.splits = {
-            name: [self._put(scene) for scene in dataset.scenes(dataset.splits[name], "Decoding")]
+            name: [self._noted(scene) for scene in dataset.scenes(dataset.splits[name], "Decoding")]
             for name in splits
         }
         others = [
@@ -70,6 +89,18 @@ class DecodedDataset:
     @property
     def checksum(self) -> int:
         return sum(self.checksums.values())
+
+    @property
+    def guesses(self) -> Mapping[int, Guesses]:
+        """By the place in the cache of each slice that a teacher has labelled."""
+        taught = ((one.planes, one.guesses) for one in self.splits["fit"] if one.guesses)
+        return {place: own for planes, own in taught for place in planes.ravel().tolist()}
+
+    def fitting_on(self, images: list[DecodedImage]) -> Self:
+        """With the same cache and the same held-out splits."""
+        other = copy.copy(self)
+        other.splits = self.splits | {"fit": images}
+        return other
 
     def _add_to_checksums(self, scene: Scene) -> None:
         labels = (pair for truths in scene.truths for pair in truths.items())
@@ -84,8 +115,11 @@ class DecodedDataset:
         for truths in scene.truths:
             yield {name: (tasks[name], label) for name, label in truths.items() if name in tasks}
 
-    def _put(self, scene: Scene) -> DecodedImage:
+    def _noted(self, scene: Scene) -> DecodedImage:
         self._add_to_checksums(scene)
+        return self.put(scene)
+
+    def put(self, scene: Scene) -> DecodedImage:
         settings, picture, octaves = self.dataset.input, scene.picture, self._octaves(scene)
 
         def put(task: Task, label: Array) -> Array:

@@ -10,7 +10,7 @@ from manyhead.data.seen import SEEN, USES, Seen
 from manyhead.evaluation.scores import Scores
 from manyhead.files import move_folder, write_text
 from manyhead.runtime.aligning import mean_shape
-from manyhead.runtime.manifest import read_seen
+from manyhead.runtime.manifest import Manifest, read_seen
 from manyhead.runtime.model import Model
 from manyhead.tasks import Outline
 from manyhead.tasks.objects import Ranked
@@ -29,20 +29,24 @@ Validated = tuple[Model, dict[str, Scores]]
 def describe(trainer: Trainer[Any]) -> None:
     """Write the manifest, the recipe and the record of seen images beside the stages."""
     recipe, dataset = trainer.recipe, trainer.decoded.dataset
-    parents = parents_of(recipe, trainer.start)
-    _seen(dataset, parents).save(trainer.folder / SEEN)
-    trainer.manifest_type(
+    _seen(dataset, parents_of(recipe, trainer.start)).save(trainer.folder / SEEN)
+    manifest_of(trainer).save(trainer.folder)
+    write_text(trainer.folder / RECIPE, recipe_without_paths(recipe))
+
+
+def manifest_of(trainer: Trainer[Any]) -> Manifest:
+    recipe, dataset = trainer.recipe, trainer.decoded.dataset
+    return trainer.manifest_type(
         pipeline=recipe.pipeline,
         input=recipe.input,
         tasks=recipe.tasks,
         stages=tuple(trainer.stages.values()),
         shapes=_mean_shapes(dataset),
         level=recipe.uncertainty.level,
-        data=data_terms(recipe, parents),
+        data=data_terms(recipe, parents_of(recipe, trainer.start)),
         stacks=bool(dataset.stacks),
         **trainer.manifest_settings(),
-    ).save(trainer.folder)
-    write_text(trainer.folder / RECIPE, recipe_without_paths(recipe))
+    )
 
 
 def _seen(dataset: Dataset, parents: list[Path]) -> Seen:

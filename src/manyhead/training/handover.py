@@ -22,6 +22,8 @@ def recipe_without_paths(recipe: Recipe) -> str:
         source["path"] = WITHHELD
     if recipe.start not in (None, "faces"):
         document["start"] = WITHHELD
+    if recipe.teacher:
+        document["teacher"]["unlabelled"] = [WITHHELD] * len(recipe.teacher.unlabelled)
     document["map"]["models"] = dict.fromkeys(recipe.map.models, WITHHELD)
     for trunk in _trunks_in(document):
         for holder, key in ((trunk, "file"), *((one, "weights") for one in trunk["members"])):

@@ -55,6 +55,10 @@ class Hardware:
         """Each process does its share of the jobs, and all get the same outcomes, in order."""
         with progress() as bar:
             own = [work(job) for job in bar.track(jobs[self.share(len(jobs))], description=doing)]
+        return self.gathered(own)
+
+    def gathered[Outcome](self, own: list[Outcome]) -> list[Outcome]:
+        """The lists of all processes, one after another."""
         shares = [own] * self.processes
         if self.processes > 1:
             distributed.all_gather_object(shares, own)

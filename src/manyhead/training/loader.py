@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +24,9 @@ from manyhead.training import augment
 from manyhead.training.crops import Crops
 from manyhead.training.hardware import Hardware
 
+if TYPE_CHECKING:
+    from manyhead.training.lessons import Imitation
+
 UNCHANGED = Augment(shift=0)
 ALTERED_SHARE = 0.5  # of a batch, where a task's labels do not survive augmentation
 
@@ -31,6 +35,8 @@ class Batch(NamedTuple):
     front: list[Tensor]
     targets: list[Target[Any]]
     """One for each head."""
+    lesson: list[Tensor] | None = None
+    """A teacher's features for the same crops."""
 
 
 class Draw(NamedTuple):
@@ -47,6 +53,8 @@ class Batches(ABC):
 
     network: Headed
     hardware: Hardware
+    imitation: Imitation | None = None
+    """If its batches have lessons: what learns them."""
 
     @property
     @abstractmethod
@@ -72,6 +80,8 @@ class Batches(ABC):
 
 class Loader(Batches):
     network: Network
+    taught_rows = 1.0
+    """Those that only a teacher has labelled, as a multiple of the batch."""
 
     def __init__(
         self, crops: Crops, cache: Cache, network: Network, settings: Augment, hardware: Hardware
@@ -87,15 +97,32 @@ class Loader(Batches):
 
     @property
     def draws(self) -> list[Draw]:
-        main, side = (self.frequencies * own for own in (~self.crops.side, self.crops.side))
-        return [Draw(main), Draw(side, side.sum() / main.sum())] if side.any() else [Draw(main)]
+        crops = self.crops
+        further = crops.taught.further if crops.taught else np.zeros_like(crops.side)
+        main, side, taught = (
+            self.frequencies * own for own in (~crops.side & ~further, crops.side, further)
+        )
+        draws = Draw(main), Draw(side, side.sum() / main.sum()), Draw(taught, self.taught_rows)
+        return [draw for draw in draws if draw.frequencies.any()]
 
     def batch(self, indices: Array, rng: np.random.Generator | None, mine: slice = ALL) -> Batch:
-        changes = self.changes(indices, rng)[mine]
-        pixels = self.pixels(indices[mine], changes)
+        return self.changed(indices[mine], self.changes(indices, rng)[mine])
+
+    def changed(self, indices: Array, changes: augment.Changes) -> Batch:
+        pixels = self.pixels(indices, changes)
         with torch.no_grad(), self.hardware.autocast():
             front = self.network.front(pixels)
-        return Batch(front, self.targets(indices[mine], changes))
+        return Batch(front, self.marked(self.targets(indices, changes), indices))
+
+    def marked(self, targets: list[Target[Any]], indices: Array) -> list[Target[Any]]:
+        """With the weights of a teacher's labels. The targets are those of the first heads."""
+        if (taught := self.crops.taught) is None:
+            return targets
+        marked = []
+        for head, target in zip(self.network.heads, targets, strict=False):
+            own = self._on_device(np.stack([taught.weights[n][indices] for n in head.names], 1))
+            marked.append(replace(target, weight=own.nan_to_num(1), from_teacher=~own.isnan()))
+        return marked
 
     def changes(self, indices: Array, rng: np.random.Generator | None) -> augment.Changes:
         settings, share = (self.settings, self._altered_share) if rng else (UNCHANGED, 0)
@@ -124,7 +151,8 @@ class Loader(Batches):
         self, head: AnyHead, indices: Array, changes: augment.Changes
     ) -> Tensor | BoxLabels:
         tasks, size = self.crops.tasks, self.network.stage.size
-        labels = {name: self.crops.labels[name][indices] for name in head.names}
+        every = self.crops.labels | (self.crops.taught.chances if self.crops.taught else {})
+        labels = {name: every[name][indices] for name in head.names}
         if head.task.motion == "boxes":
             return self.padded(augment.move_boxes(list(*labels.values()), tasks, changes, size))
         if head.task.dense:
@@ -177,7 +205,7 @@ class CachedLoader(Loader):
             task = bar.add_task("Caching features", total=views * len(loader.crops))
             for view in range(views):
                 rng = np.random.default_rng([seed, view]) if view else None
-                for front, targets in loader.in_order(8, rng):
+                for front, targets, _ in loader.in_order(8, rng):
                     self._front_count = len(front)
                     arrays = [
                         one.cpu().numpy()
@@ -194,7 +222,8 @@ class CachedLoader(Loader):
         columns = self._places[views, indices][mine].T.tolist()
         tensors = [self._on_device(np.stack([self.cache.get(at) for at in c])) for c in columns]
         front = [tensor.float() for tensor in tensors[: self._front_count]]
-        return Batch(front, [Target(labels) for labels in tensors[self._front_count :]])
+        targets = [Target(labels) for labels in tensors[self._front_count :]]
+        return Batch(front, self.marked(targets, indices[mine]))
 
 
 class Order:

@@ -5,7 +5,7 @@ from typing import Any
 
 from manyhead.errors import InputError
 from manyhead.paths import PathLike, locate
-from manyhead.recipe import Recipe, parse_recipe, read_document
+from manyhead.recipe import Recipe, Trunk, parse_recipe, read_document
 from manyhead.runtime.manifest import PRIMARY, Manifest, model_folder, read_manifest
 
 
@@ -20,12 +20,16 @@ def prepare(
             "faces" if recipe.start == "faces" else locate(path.parent, recipe.start)
         )
         recipe = _inheriting(document, read_manifest(start), path)
-    if recipe.trunk.file:
-        file = locate(path.parent.resolve(), recipe.trunk.file)
-        recipe = recipe.but(trunk=recipe.trunk.but(file=file))
+    recipe = recipe.but(trunk=_located(recipe.trunk, path))
+    if recipe.teacher and recipe.teacher.trunk:
+        recipe = recipe.but(teacher=recipe.teacher.but(trunk=_located(recipe.teacher.trunk, path)))
     changes = {key: v for key, v in (("epochs", epochs), ("seed", seed)) if v is not None}
     recipe = recipe.checked(recipe.with_training(**changes).model_dump(), path)
     return recipe, path.parent if data is None else Path(data), start
+
+
+def _located(trunk: Trunk, recipe: Path) -> Trunk:
+    return trunk.but(file=locate(recipe.parent.resolve(), trunk.file)) if trunk.file else trunk
 
 
 def _inheriting(document: dict[str, Any], parent: Manifest, path: Path) -> Recipe:
@@ -46,4 +50,7 @@ def _inheriting(document: dict[str, Any], parent: Manifest, path: Path) -> Recip
 def portable(recipe: Recipe, root: Path, start: Path | None) -> Recipe:
     """The recipe with absolute paths, so that it can be written into any folder."""
     sources = tuple(s.but(path=locate(root.resolve(), s.path)) for s in recipe.sources)
+    if teacher := recipe.teacher:
+        unlabelled = tuple(locate(root.resolve(), path) for path in teacher.unlabelled)
+        recipe = recipe.but(teacher=teacher.but(unlabelled=unlabelled))
     return recipe.but(sources=sources, start=start and str(start.resolve()))

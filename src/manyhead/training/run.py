@@ -1,6 +1,7 @@
 """The whole of `train`: decode, train each stage, calibrate, report, and move into place."""
 
 import os
+import zlib
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,25 @@ from typing import Any
 import torch
 
 from manyhead.console import note, phase
-from manyhead.data.dataset import open_dataset
-from manyhead.errors import InputError
+from manyhead.data.dataset import Dataset, open_dataset
+from manyhead.data.unlabelled import Unlabelled, list_unlabelled
+from manyhead.errors import InputError, Problem
 from manyhead.evaluation.scores import score
 from manyhead.ledger import write_output
 from manyhead.paths import PathLike
 from manyhead.recipe import Recipe, read_recipe
 from manyhead.report.examples import write_examples
+from manyhead.report.teaching import Teaching
 from manyhead.report.training import write_report
 from manyhead.runtime.model import Model
 from manyhead.settings import fingerprint
+from manyhead.tasks import OBJECTS
 from manyhead.training.decoded import DecodedDataset
 from manyhead.training.destination import Destination
 from manyhead.training.finishing import finish
 from manyhead.training.hardware import Hardware, choose_hardware
 from manyhead.training.preparing import portable, prepare
+from manyhead.training.teaching import Course
 from manyhead.training.trainer import Trainer, trainer_for
 
 MOST_WARNINGS_SHOWN = 3
@@ -54,8 +59,9 @@ def train(
         kind = trainer_for(settings.pipeline)
         destination.work.parent.mkdir(parents=True, exist_ok=True)
         decoded = kind.decode(settings, dataset, destination.work.parent)
-        identity = fingerprint(settings, decoded.checksum)
         with closing(decoded.cache):
+            unlabelled = _unlabelled(settings, root, dataset, decoded)
+            identity = fingerprint(settings, decoded.checksum)
             finished = maybe_finished and _is_finished(destination, identity, overwrite)
             if finished:
                 destination.tidy(identity)
@@ -67,15 +73,50 @@ def train(
                 _describe(decoded)
             if _on_any(hardware, finished):
                 return Path(out)
-            trainer = kind(settings, decoded, hardware, destination.work, start)
-            trainer.train_stages()
+            plain = kind(settings, decoded, hardware, destination.work, start)
+            trainer, teaching = _trained(plain, unlabelled)
         hardware.wait()
         if first:
-            _finish(trainer, destination, portable(settings, root, start))
+            _finish(trainer, teaching, destination, portable(settings, root, start))
             destination.publish(trainer.folder, fingerprint(settings), identity)
             note(f"Wrote {out}. Its report is {Path(out, 'report.html')}")
             note(f"Examples from your data are in {os.path.relpath(destination.examples)}")
     return Path(out)
+
+
+def _unlabelled(
+    recipe: Recipe, root: Path, dataset: Dataset, decoded: DecodedDataset
+) -> Unlabelled | None:
+    if (teacher := recipe.teacher) is None:
+        return None
+    if teacher.unlabelled and dataset.has_boxes and OBJECTS not in recipe.tasks:
+        raise InputError("teacher.unlabelled: this model answers given boxes, and those have none")
+    labelled = [sample for split in dataset.splits.values() for sample in split]
+    listed = list_unlabelled(teacher.unlabelled, root, recipe.input, labelled)
+    unlabelled = Unlabelled(listed, teacher.most, dataset, decoded.cache)
+    decoded.checksums[None] = zlib.crc32(str(unlabelled.checksum).encode(), decoded.checksums[None])
+    return unlabelled
+
+
+def _trained(
+    plain: Trainer[Any], unlabelled: Unlabelled | None
+) -> tuple[Trainer[Any], Teaching | None]:
+    """The trainer whose stages are the model's."""
+    tell = note if plain.hardware.rank == 0 else str
+    if unlabelled is not None:
+        if unlabelled.names or unlabelled.like_held_out:
+            tell(
+                f"Unlabelled: {len(unlabelled.names):,} images or frames, and "
+                f"{unlabelled.like_held_out:,} left out as near copies of held-out ones"
+            )
+        course = Course(plain, unlabelled)
+        if course.obstacle is None:
+            trainer = course.run()
+            _warn(unlabelled.problems if plain.hardware.rank == 0 else [], "")
+            return trainer, course.record
+        tell(f"Training without a teacher, since {course.obstacle}")
+    plain.train_stages()
+    return plain, None
 
 
 def _has_recipe(destination: Destination, recipe: Recipe) -> bool:
@@ -103,7 +144,9 @@ def _on_any(hardware: Hardware, holds: bool) -> bool:
     return bool(hardware.total(torch.tensor(int(holds), device=hardware.device)))
 
 
-def _finish(trainer: Trainer[Any], destination: Destination, with_paths: Recipe) -> None:
+def _finish(
+    trainer: Trainer[Any], teaching: Teaching | None, destination: Destination, with_paths: Recipe
+) -> None:
     dataset, out = trainer.decoded.dataset, destination.folder
     with phase("Calibrating"):
         model, scores = finish(trainer)
@@ -113,7 +156,7 @@ def _finish(trainer: Trainer[Any], destination: Destination, with_paths: Recipe)
         model = Model(trainer.folder)
         scores = score(model, dataset.scenes(dataset.splits["test"], "Testing"))
     with phase("Writing the report"):
-        write_report(model, out.name, dataset, trainer.histories, scores, held_out)
+        write_report(model, out.name, dataset, trainer.histories, scores, held_out, teaching)
         try:
             write_examples(destination.examples, model, out.name, dataset, scores, held_out)
             write_output(destination.recipe, with_paths.to_toml())
@@ -126,7 +169,11 @@ def _describe(decoded: DecodedDataset) -> None:
     note(
         "Samples: " + ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     )
-    for problem in dataset.problems[:MOST_WARNINGS_SHOWN]:
+    _warn(dataset.problems, ", which `manyhead check` lists")
+
+
+def _warn(problems: list[Problem], where: str) -> None:
+    for problem in problems[:MOST_WARNINGS_SHOWN]:
         note(f"warning: {problem}")
-    if (rest := len(dataset.problems) - MOST_WARNINGS_SHOWN) > 0:
-        note(f"and {rest:,} more warnings, which `manyhead check` lists")
+    if (rest := len(problems) - MOST_WARNINGS_SHOWN) > 0:
+        note(f"and {rest:,} more warnings{where}")

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from manyhead.nets.trunks import build_trunk
 from manyhead.recipe import Augment, Recipe, Training
 from manyhead.registry import part_of
 from manyhead.report.history import History
+from manyhead.runtime.graph import Graph
 from manyhead.runtime.manifest import PRIMARY, Manifest, Stage, member, read_manifest
 from manyhead.runtime.model import Model
 from manyhead.settings import fingerprint
@@ -33,6 +34,8 @@ from manyhead.training.crops import Crop, Crops, stack
 from manyhead.training.decoded import DecodedDataset
 from manyhead.training.export import export
 from manyhead.training.hardware import Hardware
+from manyhead.training.lessons import LessonLoader
+from manyhead.training.live import LiveGraph
 from manyhead.training.loader import CachedLoader, Loader, Order
 from manyhead.training.loop import Loop
 from manyhead.training.measuring import fit_distance
@@ -59,10 +62,20 @@ class Trainer[OwnRecipe: Recipe](ABC):
     histories: dict[str, History] = field(default_factory=dict)
     examples: dict[str, Array] = field(default_factory=dict)
     """Crops that each stage was trained on."""
+    networks: dict[str, Network] = field(default_factory=dict)
+    role: str = ""
+    """If it is one of several that a run trains: which. It then saves nothing until `choose`."""
+    earlier: dict[str, Network] = field(default_factory=dict)
+    """By stage: the networks to go on from."""
+    teacher: Network | None = None
+    """Whose features the primary stage is to imitate."""
+    _waiting: list[Callable[[], None]] = field(default_factory=list)
 
     manifest_type: ClassVar[type[Manifest]]
     caches_features: ClassVar[bool] = True
     """Whether frozen layers run once on a few views of each crop."""
+    answers_for_crops: ClassVar[bool] = True
+    """Whether the primary stage has one answer for a crop, so that several can be averaged."""
 
     @classmethod
     @abstractmethod
@@ -87,6 +100,24 @@ class Trainer[OwnRecipe: Recipe](ABC):
 
     def conclude(self) -> None:  # noqa: B027 - most have nothing to do
         """Make any last change to the folder, after calibration."""
+
+    def once_chosen(self, job: Callable[[], None]) -> None:
+        """Do now or later what only the model that is kept needs."""
+        if self.role:
+            self._waiting.append(job)
+        else:
+            job()
+
+    def choose(self) -> None:
+        """Make it the model that is kept."""
+        while self._waiting:
+            self._waiting.pop(0)()
+
+    def graph(self, name: str) -> Graph | None:
+        """Of a stage that has been trained, unless nothing is to be run."""
+        if self.role:
+            return LiveGraph(self.networks[name], self.hardware)
+        return Graph(self.folder / f"{name}.onnx", self.stages[name]) if self.exports else None
 
     @classmethod
     def network(cls, stage: Stage, tasks: dict[str, Task], channels: int) -> Network:
@@ -133,22 +164,29 @@ class Trainer[OwnRecipe: Recipe](ABC):
         tasks' heads learn.
         """
         torch.manual_seed(settings.seed)
+        earlier = None if parent else self.earlier.get(stage.name)
+        parent = parent or earlier
         parent = parent or (load_network(self.start, stage.name) if self.start else None)
         network = self._new_network(_without_files(stage) if parent else stage, only)
         loader, validation = self._loaders(network, fit, val, augment)
         adapt_heads(loader)
         if parent:
             network.inherit(parent)
+        if earlier:  # it learns on as it did
+            network.trunk.pretrained = earlier.trunk.pretrained
         count = min(CROPS_TO_QUANTISE_BY, 1 + PIXELS_TO_QUANTISE_BY // math.prod(stage.size))
         count = count if self.recipe.int8 else CROPS_TO_CHECK_EXPORT
         self.examples[stage.name] = example_crops(
             loader, count, self.recipe.input.scaling == "photo"
         )
-        if network.trunk.has_front and self.caches_features:
+        if self.teacher and self.recipe.teacher and stage.name == PRIMARY:
+            loader = LessonLoader(loader, self.teacher, self.recipe.teacher.lessons, settings.seed)
+        elif network.trunk.has_front and self.caches_features:
             loader = self.cached(loader, settings.views, settings.seed)
             validation = self.cached(validation, 1, 0) if len(validation.crops) else validation
         self.fit(stage, loader, validation, settings)
-        self._save(stage, loader, validation, settings)
+        self.stages[stage.name], self.networks[stage.name] = _without_files(stage), network
+        self.once_chosen(partial(self._save, stage, loader, validation, settings))
         return loader, validation
 
     def _new_network(self, stage: Stage, only: Collection[str]) -> Network:
@@ -162,9 +200,10 @@ class Trainer[OwnRecipe: Recipe](ABC):
         self, network: Network, fit: Iterable[Crop], val: Iterable[Crop], augment: Augment
     ) -> tuple[Loader, Loader]:
         stage, held_out = network.stage, list(val)
+        held_out = held_out[:: 1 + len(held_out) // self.most_validated(stage)]
         loader, validation = (
-            self.loader(stack(crops, stage, self.tasks), network, augment)
-            for crops in (fit, held_out[:: 1 + len(held_out) // self.most_validated(stage)])
+            self.loader(stack(crops, stage, self.tasks, guesses), network, augment)
+            for crops, guesses in ((fit, self.decoded.guesses), (held_out, None))
         )
         if not loader.frequencies.any():
             raise InputError(f"no labels are left to train {', '.join(stage.tasks)} on")
@@ -187,10 +226,14 @@ class Trainer[OwnRecipe: Recipe](ABC):
 
     def fit(self, stage: Stage, loader: Loader, validation: Loader, settings: Training) -> None:
         network, crops = loader.network, len(loader.crops)
+        if loader.crops.taught and self.recipe.teacher:
+            crops -= loader.crops.taught.unlabelled
+            loader.taught_rows = self.recipe.teacher.rows
         name = f"{stage.name}-heads" if stage.name in self.histories else stage.name
         loop = Loop(loader, validation, settings, crops)
         done, works = len(self.histories), self.works
         loop.title = f"Stage {done + 1} of {len(works)} ({name})" if len(works) > 1 else "Training"
+        loop.title += f" of the {self.role}" if self.role else ""
         loop.work_after = sum(works[done + 1 :]) / works[done]
         if self.hardware.rank == 0:
             size = sum(weight.numel() for weight in network.parameters())
@@ -199,11 +242,13 @@ class Trainer[OwnRecipe: Recipe](ABC):
                 f"weights, {loop.steps:,} steps of {settings.batch} on {self.hardware}"
             )
         decisive = (stage, loader.settings, settings, self.recipe.input, *network.tasks.values())
-        identity = fingerprint(*decisive, self.decoded.checksum, crops)
-        self.histories[name] = loop.run(Checkpoint(self.work / f"{name}.checkpoint", identity))
+        teaching = [self.recipe] if self.role else []  # it rests on all that was trained before
+        identity = fingerprint(*decisive, *teaching, self.decoded.checksum, crops)
+        path = self.work / "-".join([*self.role.split(), f"{name}.checkpoint"])
+        self.histories[name] = loop.run(Checkpoint(path, identity))
 
     def _save(self, stage: Stage, loader: Loader, validation: Loader, settings: Training) -> None:
-        self.stages[stage.name], network = _without_files(stage), loader.network
+        network = loader.network
         weights = network.state_dict()
         if self.recipe.int8:  # such a model is meant to be small
             weights = {key: v.half() if v.dim() > 1 else v for key, v in weights.items()}

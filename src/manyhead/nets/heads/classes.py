@@ -11,6 +11,14 @@ from manyhead.tasks.classes import Classes
 VARIANCE_FLOOR = 0.05  # as in Bragman et al.'s code
 
 
+def _hard(labels: Tensor, axis: int) -> Tensor:
+    """The likeliest class, where labels are probabilities."""
+    if labels.shape[axis] == 1:
+        return labels
+    chance, chosen = labels.max(axis, keepdim=True)
+    return chosen.to(labels.dtype).where(~chance.isnan(), torch.nan)
+
+
 class CategoryHead(Head[Classes]):
     """Logits, then the variance that weighs the loss. Two classes share one logit."""
 
@@ -35,6 +43,7 @@ class CategoryHead(Head[Classes]):
     def adapt(self, targets: Tensor) -> None:
         """Rare classes start as rare, so that no training is spent on learning that."""
         for bias, labels in zip(self.bias, targets.transpose(0, 1), strict=True):
+            labels = _hard(labels, 1)
             known = labels[~labels.isnan()].long()
             prior = (torch.bincount(known, minlength=len(self.task.classes)) + 1).log()
             logits = prior[1:] - prior[0] if self.binary else prior - prior.mean()
@@ -45,11 +54,15 @@ class CategoryHead(Head[Classes]):
         return torch.cat([torch.zeros_like(logits), logits], axis) if self.binary else logits
 
     def terms(self, raw: Tensor, targets: Tensor) -> Terms:
-        targets = self.stacked(targets)
-        known = ~targets.isnan()
-        logs, classes = self._logits(raw, 2).log_softmax(2), targets.nan_to_num().long()
-        log_scale = floored(raw[:, :, -1:], VARIANCE_FLOOR)
-        terms = Terms(-logs.gather(2, classes) * known, known, log_scale)
+        """A label is a class, or else a probability for each class."""
+        hard = self.stacked(_hard(targets, 2))
+        known = ~hard.isnan()
+        logs, classes = self._logits(raw, 2).log_softmax(2), hard.nan_to_num().long()
+        if targets.shape[2] > 1:
+            surprise = -(logs * targets.nan_to_num()).sum(2, keepdim=True)
+        else:
+            surprise = -logs.gather(2, classes)
+        terms = Terms(surprise * known, known, floored(raw[:, :, -1:], VARIANCE_FLOOR))
         return self.completed(terms, logs, classes)
 
     def completed(self, terms: Terms, logs: Tensor, classes: Tensor) -> Terms:

@@ -110,8 +110,7 @@ class CascadeTrainer(Trainer[CascadeRecipe]):
         augment = settings.augment.but(zoom=(1 / zoom, zoom), shift=FINDER_SHIFT)
         fit, val = (finder_crops(images, self.proposer, self.smallest) for images in splits)
         self.train(self.proposer, fit, val, augment, settings.training)
-        graph = Graph(self.folder / f"{FINDER}.onnx", self.proposer) if self.exports else None
-        propose = partial(self._proposals, graph)
+        propose = partial(self._proposals, self.graph(FINDER))
         fit, val = (
             second_stage_crops(
                 images,

@@ -26,6 +26,7 @@ EMPTY_TILE_FREQUENCY = 0.2
 class DetectTrainer(Trainer[DetectRecipe]):
     manifest_type = DetectManifest
     caches_features = False
+    answers_for_crops = False
 
     @classmethod
     def octaves(cls, recipe: DetectRecipe, scene: Scene) -> range:

@@ -18,6 +18,7 @@ REGION_TASK = Mask(classes=("outside", "inside"))
 class SingleRecipe(Recipe):
     pipeline = "single"
     refits = True
+    takes_lessons = True
 
     @classmethod
     def suits(cls, tasks: Mapping[str, Mapping[str, Any]]) -> bool:

@@ -129,7 +129,8 @@ class SingleTrainer[Own: SingleRecipe](Trainer[Own]):
         if self.refits:
             everything = self.crops_of([*self.decoded.splits["fit"], *self.spared], True)
             epochs = settings.epochs * settings.refit * len(crops) / len(everything)
-            self.refit(loader, everything, settings.but(epochs=epochs, seed=settings.seed + 1))
+            last = settings.but(epochs=epochs, seed=settings.seed + 1)
+            self.once_chosen(partial(self.refit, loader, everything, last))
 
     @property
     def spared(self) -> list[DecodedImage]:
@@ -156,7 +157,6 @@ class SingleTrainer[Own: SingleRecipe](Trainer[Own]):
         self.fit(stage, everything, nothing, settings)
         self.examples[REFITTED] = self.examples[PRIMARY]
         self._save(stage, everything, nothing, settings)
-        del self.stages[REFITTED]
 
     def distance(
         self, stage: Stage, loader: Loader, validation: Loader, settings: Training

@@ -18,6 +18,7 @@ class VolumesRecipe(SingleRecipe):
 
     pipeline = "volumes"
     sees_blocks = True
+    takes_lessons = False
 
     @classmethod
     def is_asked_for(cls, document: Mapping[str, Any]) -> bool:
