@@ -127,7 +127,9 @@ def _frames_near(images: Sequence[str], sketches: Array, run: Array, gaps: Array
     steps = np.diff(sketches[run], axis=0).std(1)
     reach, nearest = np.maximum(np.append(steps, 0), np.append(0, steps)), gaps.argmin(1)
     shown = nearest[gaps.min(1) <= np.minimum(reach[nearest], MOST_SKETCH_GAP)]
-    numbers = np.array([int(parts[2]) for row in run if (parts := LAST_NUMBER.fullmatch(images[row]))])
+    numbers = np.array(
+        [int(parts[2]) for row in run if (parts := LAST_NUMBER.fullmatch(images[row]))]
+    )
     return np.asarray(run[(np.abs(numbers - numbers[shown, None]) <= FAR_FRAMES).any(0)])
 
 

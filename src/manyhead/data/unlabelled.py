@@ -1,4 +1,4 @@
-"""Images and frames without labels: an even sample of them, and none that is like a held-out one."""
+"""Images and frames without labels: an even sample, with none that is like a held-out one."""
 
 import os
 import threading
@@ -110,7 +110,9 @@ class Unlabelled:
                     if len(self._frames) >= most:  # a header may understate the length
                         return
                     stored = cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR)
-                    _, code = cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, FRAME_QUALITY])
+                    _, code = cv2.imencode(
+                        ".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, FRAME_QUALITY]
+                    )
                     self._frames[frame_path(path, frame.number)] = self._cache.put(code)
         except InputError as error:  # the frames before the damage are good
             self.problems.append(Problem(path, str(error).removeprefix(f"{path}: "), fatal=False))

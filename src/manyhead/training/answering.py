@@ -34,8 +34,10 @@ def predictor_of(trainer: Trainer[Any], members: Sequence[Member] = ()) -> Predi
     return predictor
 
 
-def tried(name: str, trainer: Trainer[Any], members: Sequence[Member] = ()) -> tuple[Predictor[Any], Trial]:
-    """Its predictor, with thresholds for any objects, and its figures. All processes get the same."""
+def tried(
+    name: str, trainer: Trainer[Any], members: Sequence[Member] = ()
+) -> tuple[Predictor[Any], Trial]:
+    """Its predictor, with thresholds for any objects, and its figures, in all processes."""
     predictor = predictor_of(trainer, members)
     networks = [one.graph.network for one in members] or [trainer.networks[PRIMARY]]
     others = [network for stage, network in trainer.networks.items() if stage != PRIMARY]

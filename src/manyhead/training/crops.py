@@ -103,7 +103,10 @@ def stack(
     planes, shown = np.array([i.planes for i in crops]), np.array([i.shown for i in crops])
     taught = _taught(crops, tasks, labels, guesses) if guesses else None
     frequencies, side = _frequencies(_of_people(crops, taught) if taught else crops, tasks)
-    if taught and taught.further.any():
+    if taught and not frequencies[~side].any():  # every main label has a teacher's part in it
+        frequencies, side = _frequencies(crops, tasks)
+        taught.further[:] = False
+    elif taught and taught.further.any():
         own = np.array([crop.frequency for crop in crops])[taught.further]
         frequencies[taught.further] = own * frequencies.sum() / own.sum()
     slabs = [crop.slab for crop in crops if crop.slab]

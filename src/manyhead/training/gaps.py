@@ -67,7 +67,7 @@ class Filler:
         if self.teacher.boxes_are != "ignore":
             return list(map(self._of_objects, scenes))
         predictions = self.teacher.predict_all([scene.picture for scene in scenes])
-        return list(map(self._of_image, scenes, predictions))
+        return list(map(self._of_image, scenes, predictions, strict=True))
 
     def _of_image(self, scene: Scene, predictions: Iterable[Prediction]) -> Filled:
         filled, planes = Filled(list(scene.samples)), defaultdict(list)
@@ -139,8 +139,8 @@ class Filler:
             if name in known or name not in own or task.dense:
                 continue
             labels[name] = task.to_label(own[name], scene.picture.size)
-            if not isinstance(task, Ranked):  # an outline is as sure as its object
-                filled.uncertainties[name].append(self._uncertainty(name, own[name]))
+            sure = isinstance(task, Ranked)  # an outline is as sure as its object
+            filled.uncertainties[name].append(0 if sure else self._uncertainty(name, own[name]))
             if "probabilities" in own[name]:
                 filled.chances[name] = tempered(own[name]["probabilities"], SHARPENING)
         for name in labels.keys() - sample.labels.keys():

@@ -42,7 +42,8 @@ class Loop:
         """An epoch is `epoch` samples."""
         self.loader, self.validation, self.settings = loader, validation, settings
         self.network, self.hardware = loader.network, loader.hardware
-        self.objective = Objective(self.network, settings, self.hardware).to(self.hardware.device)
+        self.objective = Objective(self.network, settings, self.hardware, loader.imitation)
+        self.objective.to(self.hardware.device)
         self.optimizers = build_optimizers(self.objective, settings, self.hardware)
         self.average = WeightAverage(self.network, settings.average) if settings.average else None
         self._peaks = [group["lr"] for group in self._groups()]

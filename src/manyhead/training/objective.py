@@ -1,6 +1,7 @@
 """The loss of a batch: every head's terms, averaged over its labels and balanced."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from manyhead.nets.heads import AnyHead
 from manyhead.nets.targets import Target
 from manyhead.recipe import Training
 from manyhead.training.hardware import Hardware
+from manyhead.training.lessons import Imitation
 from manyhead.training.loader import Batch
 
 
@@ -28,8 +30,15 @@ class Objective(nn.Module):
     fixed_factors: Tensor
     powers: Tensor
 
-    def __init__(self, network: Headed, settings: Training, hardware: Hardware) -> None:
+    def __init__(
+        self,
+        network: Headed,
+        settings: Training,
+        hardware: Hardware,
+        imitation: Imitation | None = None,
+    ) -> None:
         super().__init__()
+        self.imitation = imitation
         self.network, self.hardware, self.prior_factor = network, hardware, settings.covariance
         tasks = network.tasks.values()
         auxiliary = torch.tensor([task.role == "auxiliary" for task in tasks])
@@ -86,13 +95,16 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and rows of each task's summed error, label count and share of the loss."""
-        sums = self.sums(self.matched(batch))
+        with self.imitation.watching(self.network) if self.imitation else nullcontext():
+            sums = self.sums(self.matched(batch))
         # Dividing by all processes' labels gives the gradient of a single process.
         labels = self.hardware.total(sums[3].detach())
         error, likelihood, extra = sums[:3] * self.hardware.processes / labels.clamp(min=1)
         losses = Losses(error, likelihood, extra, self.powers * (labels > 0), self._shared)
         shares = self.balancer(losses) * self.fixed_factors
         loss = shares.sum()
+        if self.imitation and batch.lesson:
+            loss = loss + self.imitation(batch.lesson)
         if self.covariance is not None:
             loss = loss + self.prior_factor * self.covariance(self._weights_under_prior())
         return loss, torch.stack([sums[0], sums[3], shares]).detach()

@@ -16,7 +16,8 @@ from manyhead.console import note, progress
 from manyhead.data.scenes import Scene
 from manyhead.data.unlabelled import Unlabelled
 from manyhead.recipe import Recipe, Teacher, Training
-from manyhead.report.teaching import Teaching, Trial
+from manyhead.report.history import History
+from manyhead.report.teaching import Teaching
 from manyhead.runtime.manifest import PRIMARY
 from manyhead.runtime.predictor import Predictor
 from manyhead.training.answering import tried
@@ -39,23 +40,23 @@ def teachers_recipe(recipe: Recipe) -> Recipe:
     return recipe.but(trunk=settings.trunk, input=shown, training=settings.training, teacher=None)
 
 
-def members_of(
-    student: Trainer[Any], strong: Trainer[Any] | None, views: int
-) -> list[Member]:
+def members_of(student: Trainer[Any], strong: Trainer[Any] | None, views: int) -> list[Member]:
     """Those whose mean answer teaches. Each has the more say, the better it validated."""
     if not student.answers_for_crops:
         return []
-    teachers = [(student, STUDENT_VIEWS), *[(strong, views)] * (strong is not None)][::-1]
-    members = []
-    for trainer, own in teachers:
-        assert trainer is not None
+    members, stronger = [], [(strong, views)] if strong else []
+    for trainer, own in [*stronger, (student, STUDENT_VIEWS)]:
         network, history = trainer.networks[PRIMARY], trainer.histories[PRIMARY]
-        deciding = {name: network.tasks[name] for name in network.deciding}
+        deciding = {name: network.tasks[name] for name in network.deciding if name in history.tasks}
         shortfalls = history.shortfalls(deciding)[history.chosen]
         logs = np.log(shortfalls[np.isfinite(shortfalls)].clip(LEAST_SHORTFALL))
         say = np.exp(-SAY_POWER * logs.sum() / max(len(logs), 1))
         members.append(Member(LiveGraph(network, trainer.hardware), own, float(say)))
     return members
+
+
+def _histories(trainer: Trainer[Any]) -> dict[str, History]:
+    return {f"{trainer.role}: {name}": one for name, one in trainer.histories.items()}
 
 
 class Course:
@@ -84,13 +85,13 @@ class Course:
         settings, tasks = self.settings, self.plain.recipe.tasks
         strong = self._strong() if settings.trunk else None
         alone = student = self._student(ALONE, self.plain.decoded, settings.alone, 0)
-        histories = self._histories(strong) | self._histories(alone)
+        histories = (_histories(strong) if strong else {}) | _histories(alone)
         for number in range(1, settings.rounds + 1):
             decoded = self._labelled_by(student, strong if number == 1 else None)
             role = TAUGHT if settings.rounds == 1 else f"{TAUGHT} in round {number}"
             share = (1 - settings.alone) / settings.rounds
             student = self._student(role, decoded, share, number, student, strong)
-            histories |= self._histories(student)
+            histories |= _histories(student)
         _, before = tried(ALONE, alone)
         _, after = tried(TAUGHT, student)
         helped = after.is_no_worse_than(before, tasks)
@@ -99,12 +100,14 @@ class Course:
         self._tell(helped)
         kept = student if helped else alone
         kept.choose()
-        kept.recipe, kept.histories = self.plain.recipe, histories | self._histories(kept)
+        kept.recipe, kept.histories = self.plain.recipe, histories | _histories(kept)
         return kept
 
     def _new(self, recipe: Recipe, decoded: DecodedDataset, role: str) -> Trainer[Any]:
         plain = self.plain
-        return type(plain)(recipe, decoded, plain.hardware, plain.work, role=role)
+        return type(plain)(
+            recipe, decoded, plain.hardware, plain.work, exports=plain.exports, role=role
+        )
 
     def _strong(self) -> Trainer[Any]:
         recipe, dataset = teachers_recipe(self.plain.recipe), self.plain.decoded.dataset
@@ -134,10 +137,6 @@ class Course:
         trainer.train_stages()
         return trainer
 
-    def _histories(self, trainer: Trainer[Any] | None) -> dict[str, Any]:
-        own = trainer.histories if trainer else {}
-        return {f"{trainer.role}: {name}": one for name, one in own.items() if trainer}
-
     def _labelled_by(self, student: Trainer[Any], strong: Trainer[Any] | None) -> DecodedDataset:
         """The data set, with the teacher's labels in its gaps and on the unlabelled images."""
         decoded, fills = self.plain.decoded, bool(self.gaps or self.unlabelled.names)
@@ -145,7 +144,7 @@ class Course:
         if not fills and strong is None:
             return decoded
         teacher, trial = tried(TEACHER, strong or student, members)
-        self._note(trial)
+        self.record.trials = self.record.trials or [trial]  # later teachers are students
         dataset, images = decoded.dataset, list(decoded.splits["fit"])
         rows = {images[row].samples[0].image: row for row in self.gaps}
         samples = [sample for row in self.gaps for sample in images[row].samples]
@@ -163,10 +162,6 @@ class Course:
             guesses.weights = weights
         self.record.labelled = len(taught)
         return decoded.fitting_on(images)
-
-    def _note(self, teacher: Trial) -> None:
-        if not self.record.trials:  # later teachers are students
-            self.record.trials.append(teacher)
 
     def _filled(
         self, teacher: Predictor[Any], scenes: Iterable[Scene]

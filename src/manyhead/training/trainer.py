@@ -179,7 +179,7 @@ class Trainer[OwnRecipe: Recipe](ABC):
         self.examples[stage.name] = example_crops(
             loader, count, self.recipe.input.scaling == "photo"
         )
-        if self.teacher and self.recipe.teacher and stage.name == PRIMARY:
+        if self.teacher and self.recipe.teacher and stage.name == PRIMARY and not only:
             loader = LessonLoader(loader, self.teacher, self.recipe.teacher.lessons, settings.seed)
         elif network.trunk.has_front and self.caches_features:
             loader = self.cached(loader, settings.views, settings.seed)

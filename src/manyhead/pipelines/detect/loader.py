@@ -37,7 +37,9 @@ class DetectorLoader(Loader):
             centres[pieced] = rng.uniform(*MOSAIC_CENTRES, (pieced.sum(), 2)) * size
         pixels, boxes = mosaics(pixels, boxes, centres[mine])
         with torch.no_grad(), self.hardware.autocast():
-            return Batch(self.network.front(pixels), self.marked(self._targets(boxes), indices[mine]))
+            return Batch(
+                self.network.front(pixels), self.marked(self._targets(boxes), indices[mine])
+            )
 
     def targets(self, indices: Array, changes: augment.Changes) -> list[Target[Any]]:
         return self._targets(self._boxes(indices, changes))
