@@ -46,7 +46,7 @@ def test_a_teachers_labels_are_marked_and_never_held_out(case, tmp_path):
         return run(loop, checkpoint)
 
     # A barely trained model is sure of no object.
-    credulous = mock.patch.object(Objects, "tune", lambda *_: Calibration(threshold=0.001))
+    credulous = mock.patch.object(Objects, "tune", return_value=Calibration(threshold=0.001))
     with course_of(recipe, tmp_path) as course, mock.patch.object(Loop, "run", noted), credulous:
         before = course.plain.decoded
         kept = course.run()
