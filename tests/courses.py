@@ -11,8 +11,9 @@ from manyhead.training.trainer import trainer_for
 
 
 @contextmanager
-def course_of(recipe, folder):
-    dataset, kind = open_dataset(recipe, Path()), trainer_for(recipe.pipeline)
+def course_of(recipe, folder, dataset=None):
+    dataset, kind = dataset or open_dataset(recipe, Path()), trainer_for(recipe.pipeline)
+    folder.mkdir(exist_ok=True)
     decoded = kind.decode(recipe, dataset, folder)
     labelled = [sample for split in dataset.splits.values() for sample in split]
     listed = list_unlabelled(recipe.teacher.unlabelled, Path(), recipe.input, labelled)

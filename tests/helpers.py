@@ -1,5 +1,7 @@
 """Small generated data sets, and shortcuts for running the product on them."""
 
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +25,22 @@ def run(*arguments, cwd=None, prelude=""):
     code = f"{prelude}\nfrom manyhead.cli import main; main()"
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+
+
+def torchrun(*arguments):
+    """Two processes with `torchrun`'s environment, meeting on a free loopback port."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "OMP_NUM_THREADS": "1"}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, *map(str, arguments)], env=os.environ | shared | {"RANK": rank}
+        )
+        for rank in "01"
+    ]
+    assert [worker.wait(300) for worker in workers] == [0, 0]
 
 
 def merge(document, changes):

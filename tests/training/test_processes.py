@@ -1,8 +1,6 @@
 """Run as a script under `torchrun`, this file is the worker of its own test."""
 
 import os
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -53,24 +51,8 @@ def gradients_and_states(path):
     return {key: value.contiguous() for key, value in found.items()}
 
 
-def torchrun(*arguments):
-    """Two processes with `torchrun`'s environment, meeting on a free loopback port."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "OMP_NUM_THREADS": "1"}
-    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-    workers = [
-        subprocess.Popen(
-            [sys.executable, *map(str, arguments)], env=os.environ | shared | {"RANK": rank}
-        )
-        for rank in "01"
-    ]
-    assert [worker.wait(300) for worker in workers] == [0, 0]
-
-
 def test_two_processes_give_one_processs_gradients_and_balancer_state(tmp_path, few_kites):
-    from helpers import recipe_for
+    from helpers import recipe_for, torchrun
 
     recipe = recipe_for(
         few_kites,
@@ -94,6 +76,7 @@ def test_two_processes_give_one_processs_gradients_and_balancer_state(tmp_path, 
 
 def test_two_processes_train_a_cascade_on_the_same_negatives(tmp_path):
     import tiny
+    from helpers import torchrun
 
     recipe, _, _ = tiny.write_case("cascade", tmp_path)
     torchrun(__file__, recipe, "--negatives")

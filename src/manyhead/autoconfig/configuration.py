@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from manyhead.autoconfig import images, masks, objects, volumes
+from manyhead.autoconfig import images, masks, objects, teaching, volumes
 from manyhead.autoconfig.choice import Choice
 from manyhead.autoconfig.survey import BoxSurvey, Survey
 from manyhead.pipelines.cascade.settings import FINDER
@@ -45,6 +45,14 @@ class Configuration:
 
 def configure(survey: Survey, source: Source, tasks: dict[str, Task]) -> Configuration:
     """All but the schedule, which is measured on the result."""
+    chosen = _student(survey, source, tasks)
+    recipe = chosen.recipe()
+    takes_lessons = survey.small and recipe.takes_lessons and not recipe.trunk.frozen
+    teacher = teaching.teacher(survey, chosen.tasks, recipe.input, takes_lessons)
+    return replace(chosen, sections=chosen.sections | {"teacher": teacher}) if teacher else chosen
+
+
+def _student(survey: Survey, source: Source, tasks: dict[str, Task]) -> Configuration:
     dense = any(task.dense for task in tasks.values())
     if survey.boxes and not dense:
         note = f"boxes: {survey.boxes.count:,} objects to learn from"
@@ -75,7 +83,10 @@ def configure(survey: Survey, source: Source, tasks: dict[str, Task]) -> Configu
 def _whole_images(survey: Survey, tasks: dict[str, Task]) -> Sections:
     survey = volumes.along_thick_axis(survey)
     trunk, augment = images.trunk(survey, tasks), images.augment(survey, tasks)
-    shown, training = images.shown(survey, tasks, trunk.value), images.training(tasks, trunk.value)
+    shown, training = (
+        images.shown(survey, tasks, trunk.value),
+        images.training(survey, tasks, trunk.value),
+    )
     if shown.value.view == "tiles" and masks.on_background(survey):
         augment = replace(augment, value=augment.value.but(focus=masks.FOCUS))
         training = masks.refit(survey, tasks, training)

@@ -13,10 +13,13 @@ FOUNDATION = "vit_small_patch14_dinov2.lvd142m"
 FOUNDATION_PATCH = 14
 FOUNDATION_SIDE, FOUNDATION_DENSE_SIDE = 280, 392
 FINE_TUNED = "resnet18.a1_in1k"
+MOBILE = "mobilenetv4_conv_small.e2400_r224_in1k"
+POINTS_STAGES = 4  # the last one is coarse, and has most of the weights
 FROM_SCRATCH = "The small built-in trunk, from scratch: no download."
 SMALL_SET = 4000  # images: up to here, frozen features beat fine-tuning in the time
 SMALL_IMAGE = 112  # pixels: below it, pretrained trunks see too little
 SIDE, POINTS_SIDE_ON_CPU = 224, 96
+FEW_POINTS_SIDE_ON_CPU, TAUGHT_SIDE = 128, 288
 TILE_SIDES = (32, 160)
 NEIGHBOURS = 2
 LEAST_WINDOW = 400  # Hounsfield units: the usual one for soft tissue
@@ -43,13 +46,29 @@ def suits_pretrained(survey: Survey) -> bool:
     return survey.photos and survey.size.max() >= SMALL_IMAGE
 
 
+def few_labels(survey: Survey) -> bool:
+    return survey.labelled <= SMALL_SET
+
+
+def _few_points(survey: Survey, tasks: Tasks) -> bool:
+    return suits_pretrained(survey) and few_labels(survey) and _only_points(tasks)
+
+
 def trunk(survey: Survey, tasks: Tasks) -> Choice[Trunk]:
+    if _few_points(survey, tasks):
+        reason = "Points on few photos: a pretrained MobileNetV4, fine-tuned (a 15 MB download)."
+        return Choice(Trunk(name=MOBILE, layers=POINTS_STAGES), reason)
+    if suits_pretrained(survey) and survey.small and not _only_points(tasks):
+        settings = (
+            Trunk(name=MOBILE, context=True, neck_stride=4) if _dense(tasks) else Trunk(name=MOBILE)
+        )
+        return Choice(settings, "Small: a pretrained MobileNetV4, fine-tuned (a 15 MB download).")
     if suits_pretrained(survey) and survey.images <= SMALL_SET and not _only_points(tasks):
         return Choice(
             Trunk(name=FOUNDATION, frozen=True, neck=64, context=_dense(tasks)),
             "A small set of photos: light heads on a frozen DINOv2 (an 88 MB download).",
         )
-    if suits_pretrained(survey) and (survey.gpu or _semantic(tasks)):
+    if suits_pretrained(survey) and not survey.small and (survey.gpu or _semantic(tasks)):
         reason = "Photos: a pretrained ResNet-18, fine-tuned (a 47 MB download)."
         return Choice(Trunk(name=FINE_TUNED), reason)
     return Choice(Trunk(name="small"), FROM_SCRATCH)
@@ -91,6 +110,10 @@ def shown(survey: Survey, tasks: Tasks, chosen: Trunk) -> Choice[Input]:
         size = fitted(survey.size, FOUNDATION_DENSE_SIDE, FOUNDATION_PATCH)
     elif chosen.name == FOUNDATION:
         size = FOUNDATION_SIDE, FOUNDATION_SIDE
+    elif chosen.name == MOBILE:
+        few = SIDE if survey.gpu else FEW_POINTS_SIDE_ON_CPU
+        side = few if _only_points(tasks) else TAUGHT_SIDE if few_labels(survey) else SIDE
+        size = fitted(survey.size, min(survey.size.max(), side), 32)
     else:
         roomy = survey.gpu or _semantic(tasks) or _dense(tasks)
         size = fitted(
@@ -125,6 +148,11 @@ def augment(survey: Survey, tasks: Tasks) -> Choice[Augment]:
     if _dense(tasks):
         rotate = 0 if _has_directions(tasks) else 8
         return Choice(settings.but(zoom=(0.9, 1.2), rotate=rotate, erase=0, blur=0), reason)
+    if _few_points(survey, tasks):
+        settings = settings.but(
+            stretch=0.15, light=0.3, shade=0.25, colour=0.4, blur=0.15, erase=0.4
+        )
+        reason += " Changed much, since there are few."
     if survey.points is None or not survey.points.span:
         return Choice(settings, reason)
     tight = TIGHT_SPAN * survey.size.max() / survey.points.span
@@ -142,6 +170,8 @@ def averages_mirrored(tasks: Tasks) -> bool:
     return mapped and all(task.unsided for task in tasks.values())
 
 
-def training(tasks: Tasks, chosen: Trunk) -> Training:
-    settings = Training(batch=16 if _dense(tasks) else 32)
+def training(survey: Survey, tasks: Tasks, chosen: Trunk) -> Training:
+    """Few labels gain more from many steps than from steady ones."""
+    tuned = chosen.name == MOBILE and few_labels(survey) and not survey.gpu
+    settings = Training(batch=16 if _dense(tasks) or tuned else 32)
     return settings.but(rate=0.002) if chosen.frozen else settings

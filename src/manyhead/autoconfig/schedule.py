@@ -9,6 +9,7 @@ from manyhead.autoconfig.choice import Choice
 from manyhead.autoconfig.configuration import Configuration
 from manyhead.autoconfig.pace import Pace
 from manyhead.autoconfig.survey import Survey
+from manyhead.autoconfig.teaching import scheduled_teacher
 from manyhead.console import note, phase
 from manyhead.data.dataset import Dataset
 from manyhead.data.samples import Reading
@@ -32,9 +33,10 @@ def assume_pace(recipe: Recipe, survey: Survey) -> Pace:
     stages = len(_trained_sections(recipe))
     crops = survey.boxes.count if survey.boxes and stages > 1 else survey.images
     epoch = crops * survey.slices * np.prod(recipe.input.size) / ASSUMED_PIXELS_PER_SECOND
+    pace = Pace(ASSUMED_FIXED_SECONDS, (epoch,) * stages, images=survey.images)
     if recipe.trunk.frozen:
-        return Pace(ASSUMED_FIXED_SECONDS, (epoch / 4,), view=3 * epoch)
-    return Pace(ASSUMED_FIXED_SECONDS, (epoch,) * stages)
+        return replace(pace, epochs=(epoch / 4,), view=3 * epoch, answer=3 * epoch / survey.images)
+    return replace(pace, answer=stages * epoch / 3 / survey.images)
 
 
 def measure_pace(recipe: Recipe, survey: Survey, dataset: Dataset) -> Pace:
@@ -83,9 +85,14 @@ def scheduled(
 ) -> Configuration:
     """`reading` gets the tasks' labels."""
     recipe = chosen.recipe()
-    pace = measure_pace(recipe, survey, _roughly_split(recipe, reading))
+    dataset, sections = _roughly_split(recipe, reading), dict(chosen.sections)
+    pace = measure_pace(recipe, survey, dataset)
+    if recipe.teacher:
+        strong = recipe.teacher.recipe(recipe)
+        paces = pace, strong and measure_pace(strong, survey, dataset)
+        teacher, pace = scheduled_teacher(recipe, survey, *paces, 60 * minutes)
+        sections["teacher"] = replace(sections["teacher"], value=teacher)
     epochs, views, seconds = fill(pace, 60 * minutes, any(t.dense for t in recipe.tasks.values()))
-    sections = dict(chosen.sections)
     for name, own in zip(_trained_sections(recipe)[:-1], epochs, strict=False):
         sections[name] = replace(
             sections[name], value=sections[name].value.but(training=Training(epochs=own))

@@ -70,6 +70,16 @@ class Survey:
     groups: int | None = None
     axis: int = 2
     """That the slices are counted along."""
+    gaps: int = 0
+    """Of the images, those without a label for the main task that has the fewest."""
+    unlabelled: int = 0
+    """Further images and frames."""
+    small: bool = False
+    """Whether a small model is asked for."""
+
+    @property
+    def labelled(self) -> int:
+        return self.images - self.gaps
 
 
 def survey(reading: Reading, tasks: Mapping[str, Task]) -> Survey:
@@ -93,8 +103,18 @@ def survey(reading: Reading, tasks: Mapping[str, Task]) -> Survey:
         points=points,
         gpu=gpu,
         things=survey_things([sample for image in measured for sample in image], tasks),
+        gaps=_gaps(images, tasks, reading.boxes == "find"),
         groups=len({group_of(image[0]) for image in images}),
     )
+
+
+def _gaps(images: Sequence[Sequence[Sample]], tasks: Mapping[str, Task], finds: bool) -> int:
+    """An image in which there is nothing to find lacks no label."""
+    if finds:
+        images = [one for one in images if any(sample.box is not None for sample in one)]
+    main = [name for name, task in tasks.items() if task.role == "main"]
+    counts = (sum(all(name not in s.raw for s in image) for image in images) for name in main)
+    return max(counts, default=0)
 
 
 def _opened(images: Sequence[Sequence[Sample]]) -> list[Picture]:

@@ -9,7 +9,7 @@ import json
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -72,6 +72,12 @@ def init(
     data: Annotated[Path, Argument(metavar="DATA", help="A file or folder of labels.")],
     out: Annotated[Path, Option(help="The recipe to write.")] = Path("recipe.toml"),
     minutes: Annotated[float, Option(help="For all of `train`, on this machine.")] = 15,
+    size: Annotated[
+        Literal["auto", "small"], Option(help="`small`: graphs under 25 MB, and quick.")
+    ] = "auto",
+    unlabelled: Annotated[
+        list[Path] | None, Option(help="A folder or video without labels; repeatable.")
+    ] = None,
     input: Annotated[str | None, Option(help="The table's column of images.")] = None,
     group: Annotated[str | None, Option(help="The column of groups to keep whole.")] = None,
     region: Annotated[str | None, Option(help="The column of masks to score within.")] = None,
@@ -83,6 +89,8 @@ def init(
         data,
         out,
         minutes=minutes,
+        size=size,
+        unlabelled=unlabelled or (),
         input=input,
         group=group,
         region=region,

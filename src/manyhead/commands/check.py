@@ -8,6 +8,7 @@ from manyhead.commands.census import Counts, Table
 from manyhead.console import phase
 from manyhead.data.dataset import open_dataset
 from manyhead.data.scenes import by_image
+from manyhead.data.unlabelled import list_unlabelled
 from manyhead.drawing.labels import draw_labels
 from manyhead.drawing.sheet import contact_sheet
 from manyhead.errors import InputError, Problem
@@ -48,8 +49,13 @@ def check(
         raise InputError(f"{target}: expected a name that ends in .png or .jpg")
     guard(target, advice="choose another --sheet")
     with phase("Reading the labels"):
-        dataset = open_dataset(*read_recipe(recipe, data))
+        settings, root = read_recipe(recipe, data)
+        dataset = open_dataset(settings, root)
     samples = [sample for split in dataset.splits.values() for sample in split]
+    if settings.teacher and settings.teacher.unlabelled:
+        listed = list_unlabelled(settings.teacher.unlabelled, root, settings.input, samples)
+        dataset.problems += listed.problems
+        dataset.notes.append(f"{len(listed):,} unlabelled images and frames are for the teacher")
     every = 1 + len(by_image(samples)) // (DRAWN + 1)
     masks, sizes, drawn = census.MaskShares(dataset), [], []
     for index, scene in enumerate(dataset.scenes(samples, "Checking")):

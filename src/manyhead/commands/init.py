@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import tomlkit
 
@@ -15,6 +17,7 @@ from manyhead.data.formats import format_of, found_and_expected
 from manyhead.data.guess import guess_tasks
 from manyhead.data.samples import Reading
 from manyhead.data.sources import read_source, rename_tasks, with_boxes_around_points
+from manyhead.data.unlabelled import list_unlabelled
 from manyhead.errors import InputError, refuse, suggestion
 from manyhead.ledger import guard, guard_inputs, write_output
 from manyhead.paths import PathLike
@@ -23,6 +26,7 @@ from manyhead.tasks import Task
 
 MINUTES = 15.0
 MOST_NAMES_SHOWN = 5
+SIZES = ("auto", "small")
 
 
 def init(
@@ -30,6 +34,8 @@ def init(
     out: PathLike = "recipe.toml",
     *,
     minutes: float = MINUTES,
+    size: Literal["auto", "small"] | None = "auto",
+    unlabelled: PathLike | Sequence[PathLike] = (),
     input: str | None = None,
     group: str | None = None,
     region: str | None = None,
@@ -38,14 +44,18 @@ def init(
 ) -> Path:
     """Recognise the data, print each guess, and write the recipe `out`, which is returned.
 
-    Its epochs fill `minutes` for all of `train` on this machine.
+    Its epochs fill `minutes` for all of `train` on this machine. `size="small"` asks for graphs
+    under 25 MB. `unlabelled` are folders and videos, which a teacher will label.
     """
     data, out = Path(data), Path(out)
+    others = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled or ())
+    if size not in (None, *SIZES):
+        raise InputError(f"size: expected {' or '.join(SIZES)}, found {size!r}")
     if not 0 < minutes < math.inf:
         raise InputError(f"minutes: expected a number above 0, found {minutes}")
     if out.exists() and not (overwrite and out.suffix == ".toml"):
         raise InputError(f"{out}: exists already; --overwrite replaces a recipe")
-    guard_inputs(out, [data])
+    guard_inputs(out, [data, *map(Path, others)])
     guard(out, overwrite)
     if is_archive(data):
         data = unpack(archive := data, out.parent)
@@ -67,18 +77,37 @@ def init(
             print(f"  {problem}")
         cause = f"read in the format {source.format!r}, it has no labels to learn"
         raise InputError(f"{data}: {cause}. {found_and_expected(data)}")
-    chosen = configure(seen, source, tasks)
+    chosen = configure(seen := replace(seen, small=size == "small"), source, tasks)
+    if others:
+        count = _count_unlabelled(others, chosen, reading)
+        chosen = configure(seen := replace(seen, unlabelled=count), source, tasks)
     for line in chosen.notes:
         print(f"  {line}")
     if problems := reading.problems:
         print(f"{len(problems)} problems, which `manyhead check` lists: {problems[0]}")
     chosen = scheduled(chosen, seen, reading, minutes)
     chosen = replace(chosen, source=chosen.source.but(path=_path_from(out.parent, data)))
+    if seen.unlabelled:
+        teacher = chosen.sections["teacher"]
+        paths = tuple(_path_from(out.parent, Path(one)) for one in others)
+        chosen.sections["teacher"] = replace(teacher, value=teacher.value.but(unlabelled=paths))
     write_output(out, _recipe_text(chosen), overwrite)
     for choice in chosen.sections.values():
         print(choice.reason)
     print(f"Wrote {out}")
     return out
+
+
+def _count_unlabelled(paths: Sequence[PathLike], chosen: Configuration, reading: Reading) -> int:
+    named = [os.path.abspath(path) for path in paths]
+    listed = list_unlabelled(named, Path(), chosen.recipe().input, reading.samples)
+    if not listed:
+        raise InputError(f"--unlabelled: every image of {paths[0]} is in the labelled data already")
+    videos = f", and {len(listed) - len(listed.images):,} frames of video" * bool(listed.videos)
+    print(f"  unlabelled: {len(listed.images):,} images{videos}")
+    for problem in listed.problems[:1]:
+        print(f"  {problem}")
+    return len(listed)
 
 
 def _account_for(reading: Reading, source: Source) -> None:

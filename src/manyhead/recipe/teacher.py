@@ -1,12 +1,15 @@
 """How a model is taught what its labels leave out."""
 
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from manyhead.recipe.training import Training
 from manyhead.recipe.trunk import Trunk
 from manyhead.settings import Settings, Side
+
+if TYPE_CHECKING:
+    from manyhead.recipe import Recipe
 
 
 class Teacher(Settings):
@@ -36,3 +39,12 @@ class Teacher(Settings):
         if self.trunk is None and (self.lessons or self.size):
             raise ValueError("`lessons` and `size` need a [teacher.trunk]")
         return self
+
+    def recipe[Own: Recipe](self, student: Own) -> Own | None:
+        """Of the stronger network, if there is one. It never learns from held-out data."""
+        if self.trunk is None:
+            return None
+        shown, training = student.input.but(size=self.size or student.input.size), self.training
+        return student.but(
+            trunk=self.trunk, input=shown, training=training.but(refit=0), int8=False, teacher=None
+        )

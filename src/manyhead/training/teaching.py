@@ -32,14 +32,6 @@ LEAST_SHORTFALL = 1e-6
 TEACHER, ALONE, TAUGHT = "teacher", "student alone", "student taught"
 
 
-def teachers_recipe(recipe: Recipe) -> Recipe:
-    """Of the stronger network."""
-    settings = recipe.teacher
-    assert settings is not None
-    shown = recipe.input.but(size=settings.size or recipe.input.size)
-    return recipe.but(trunk=settings.trunk, input=shown, training=settings.training, teacher=None)
-
-
 def members_of(student: Trainer[Any], strong: Trainer[Any] | None, views: int) -> list[Member]:
     """Those whose mean answer teaches. Each has the more say, the better it validated."""
     if not student.answers_for_crops:
@@ -83,7 +75,7 @@ class Course:
     def run(self) -> Trainer[Any]:
         """The trainer of the model that is kept, with its stages saved."""
         settings, tasks = self.settings, self.plain.recipe.tasks
-        strong = self._strong() if settings.trunk else None
+        strong = self._strong(own) if (own := settings.recipe(self.plain.recipe)) else None
         alone = student = self._student(ALONE, self.plain.decoded, settings.alone, 0)
         histories = (_histories(strong) if strong else {}) | _histories(alone)
         for number in range(1, settings.rounds + 1):
@@ -109,9 +101,8 @@ class Course:
             recipe, decoded, plain.hardware, plain.work, exports=plain.exports, role=role
         )
 
-    def _strong(self) -> Trainer[Any]:
-        recipe, dataset = teachers_recipe(self.plain.recipe), self.plain.decoded.dataset
-        recipe = recipe.but(training=recipe.training.but(refit=0))
+    def _strong(self, recipe: Recipe) -> Trainer[Any]:
+        dataset = self.plain.decoded.dataset
         splits = {name: dataset.splits[name] for name in ("fit", "val")}
         own = replace(dataset, tasks=recipe.tasks, splits=splits, problems=[])
         decoded = self.plain.decode(recipe, own, self.plain.work.parent)
