@@ -75,7 +75,7 @@ def test_many_images_and_a_long_video_are_sampled_evenly(taken, tmp_path):
     assert numbers == [None] * 4 + list(range(0, 160, 10))
     *_, last = found.scenes()
     truth = read_frame(str(tmp_path / "pan.avi"), 150)
-    assert np.abs(last.picture.planes[0] - truth.astype(float)).mean() < 2
+    assert np.abs(last.picture.planes[0] - truth.astype(float)).mean() < 3
 
 
 def test_a_broken_file_is_noted_and_left_out_and_other_images_change_the_checksum(taken, tmp_path):

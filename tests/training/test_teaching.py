@@ -106,9 +106,12 @@ def test_a_killed_run_resumes_to_the_same_student(taught_kites, tmp_path):
         return step(loop, number)
 
     def weights(name):
-        with course_of(recipe, tmp_path / name) as course, mock.patch.object(Loop, "step", noted):
-            with mock.patch.object(Trial, "is_no_worse_than", return_value=True):
-                return course.run().networks["main"].state_dict()
+        with (
+            course_of(recipe, tmp_path / name) as course,
+            mock.patch.object(Loop, "step", noted),
+            mock.patch.object(Trial, "is_no_worse_than", return_value=True),
+        ):
+            return course.run().networks["main"].state_dict()
 
     fatal = None
     whole = weights("whole")

@@ -125,7 +125,7 @@ def _frames_near(images: Sequence[str], sketches: Array, run: Array, gaps: Array
     It shows one where a frame is as like it as like a frame beside it.
     """
     steps = np.diff(sketches[run], axis=0).std(1)
-    reach, nearest = np.maximum(np.append(steps, 0), np.append(0, steps)), gaps.argmin(1)
+    reach, nearest = np.maximum(np.pad(steps, (0, 1)), np.pad(steps, (1, 0))), gaps.argmin(1)
     shown = nearest[gaps.min(1) <= np.minimum(reach[nearest], MOST_SKETCH_GAP)]
     numbers = np.array(
         [int(parts[2]) for row in run if (parts := LAST_NUMBER.fullmatch(images[row]))]
