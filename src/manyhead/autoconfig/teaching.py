@@ -13,13 +13,14 @@ from manyhead.recipe import Input, Recipe, Teacher, Training
 
 GAPS_PER_LABEL = 2  # from here on, filling a main task's gaps is worth the time
 TEACHER_SIDE = 224
-ALONE, ALONE_BEFORE_LESSONS = 0.5, 0.15  # of the student's epochs
+ALONE, ALONE_BEFORE_LESSONS = 0.4, 0.15  # of the student's epochs
 # Shares of the time that is left for training, at most.
 STRONG_SHARE, LESSONS_SHARE, LABELLING_SHARE = 0.15, 0.3, 0.2
 MOST_LESSONS, MOST_STRONG_VIEWS, MOST_STRONG_EPOCHS = 32, 4, 30
 FEWEST_UNLABELLED, MOST_UNLABELLED = 16, 20_000
+MOST_ROUNDS = 3
 STUDENT_PASSES = 4  # through the student, for each image that it labels
-TRIALS = 3  # the teacher, the student alone, and the student taught
+TRIALS = 2  # the student alone and taught; each round has its teacher's too
 LOADING_SECONDS = 3.0
 
 
@@ -56,10 +57,14 @@ def scheduled_teacher(
     """The teacher's schedule, and the pace of the student with all that teaching adds to it."""
     settings = recipe.teacher
     assert settings is not None
-    rounds, fit = settings.rounds, student.images
-    fixed = student.fixed + rounds * student.validating + TRIALS * student.trial
-    left = max(seconds - fixed, seconds / 4)
-    labelling = rounds * (STUDENT_PASSES * student.answer + student.decoding)
+    fit, left = student.images, max(seconds - student.fixed, seconds / 4)
+    labelling = STUDENT_PASSES * student.answer + student.decoding
+    rounds = 1
+    if not (strong or student.view):  # with those, each round would cache features again
+        one = labelling * (survey.unlabelled + survey.gaps) + student.validating
+        rounds = int(np.clip(LABELLING_SHARE * left // one, 1, MOST_ROUNDS))
+        settings, labelling = settings.but(rounds=rounds), rounds * labelling
+    fixed = student.fixed + rounds * student.validating + (TRIALS + rounds) * student.trial
     if strong:
         training, spent = _strong_training(settings.training, strong, STRONG_SHARE * left)
         settings, labelling = settings.but(training=training), labelling + strong.answer
