@@ -1,6 +1,7 @@
 """`unfamiliar`, from the graph to each output."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,13 @@ from helpers import metric
 from PIL import Image
 
 import manyhead
+from manyhead.data.dataset import open_dataset
+from manyhead.data.images import read_picture
 from manyhead.data.kites import write_table
+from manyhead.recipe import read_recipe
+from manyhead.tasks.base import DISAGREEMENT
+from manyhead.tasks.drift import STRANGENESS, fit_familiarity
+from manyhead.training.calibrating import Pairs, distances_by_group, familiarity_of
 
 NOISE = list(np.random.default_rng(0).integers(0, 256, (10, 48, 48, 3), np.uint8))
 
@@ -33,6 +40,35 @@ def test_no_error_bar_on_noise_is_narrower_than_a_usual_one(kite_model, real):
         )
 
     assert (reaches(manyhead.load(kite_model).predict(NOISE)) > np.median(reaches(real), 0)).all()
+
+
+def test_error_bars_grow_by_the_variance_between_two_views(tiny_of):
+    tiny = tiny_of("single in tiles")
+    model = manyhead.load(tiny.model)
+    picture = read_picture(tiny.image, model.manifest.input)
+    picture = replace(picture, planes=picture.planes[:, :32, :16])  # one tile
+    both = next(model.predictor.predict(picture)).tasks["density"]
+    predictor = model.predictor
+    predictor.manifest = model.manifest.but(input=model.manifest.input.but(average_mirrored=False))
+    plain, mirrored = (
+        next(predictor.predict(replace(picture, planes=planes.copy()))).tasks["density"]["value"]
+        for planes in (picture.planes, picture.planes[:, :, ::-1])
+    )
+    between = np.var([plain, mirrored[:, ::-1]], axis=0)
+    widened = model.tasks["density"].widened(both, 1.0, 0.0)["widened"]
+    assert between.max() > 0
+    assert both[DISAGREEMENT] == pytest.approx(between, rel=0.01, abs=float(between.max()) / 1000)
+    assert widened**2 == pytest.approx(both["intrinsic"] + both["parameter"] + between, rel=1e-4)
+
+
+def test_fitted_images_show_what_few_held_out_ones_miss(tiny_of):
+    tiny = tiny_of("single")
+    model, dataset = manyhead.load(tiny.model), open_dataset(*read_recipe(tiny.recipe))
+    fitted = distances_by_group(Pairs(model, dataset, dataset.splits["fit"]))
+    plainest = sorted(fitted, key=lambda group: group[0, STRANGENESS])[:8]
+    alone, helped = fit_familiarity(plainest), familiarity_of(model, dataset, plainest)
+    assert alone.marks(np.concatenate(fitted)).mean() > 0.25
+    assert helped.marks(np.concatenate(fitted)).mean() <= 0.06
 
 
 def test_every_pipeline_marks_its_answers_or_their_objects(tiny):

@@ -68,6 +68,13 @@ def test_only_marked_answers_widen_without_a_close_bound():
     assert factors == pytest.approx([1.2, 2, 10])
 
 
+def test_one_input_gets_what_it_would_in_a_batch():
+    widening = Widening(start=1, growth=0.5, floor=2)
+    distances = np.array([[0, 0.2], [0, 2], [0, 9], [1, 9], [1, 99], [np.nan] * 2])
+    singly = [widening.at(row, LIMIT) for row in distances]
+    np.testing.assert_allclose(np.column_stack(widening.at(distances, LIMIT)), singly)
+
+
 def test_a_new_setting_keeps_the_shape_beyond_its_median():
     old, distances = Widening(growth=0.5), np.array([[0, 2.0], [0, 4], [0, 10]])
     assert old.from_median_of(distances).factors(distances) == pytest.approx([1, 1, 6 / 3])

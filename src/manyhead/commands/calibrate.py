@@ -26,6 +26,7 @@ from manyhead.runtime.manifest import member, read_seen
 from manyhead.runtime.model import Model
 from manyhead.tasks import Calibration, Outline
 from manyhead.tasks.calibration import FEWEST_GROUPS
+from manyhead.tasks.drift import fit_familiarity
 from manyhead.training import calibrating
 from manyhead.training.calibrating import Evidence, Pairs
 from manyhead.training.destination import Destination
@@ -106,7 +107,7 @@ def _fit(model: Model, pairs: Pairs, before: Mapping[str, Scores], data: object)
     if tuned := {name: evidence[name] for name in names if model.tasks[name].tuned}:
         calibrating.tune(model, tuned)  # which changes the objects that are answered
         pairs = Pairs(model, pairs.dataset, pairs.samples)
-    _make_familiar(model, pairs, names)
+    of_marks = _make_familiar(model, pairs, names)
     evidence = calibrating.evidence(model, pairs, names)
     after = _cross_validated(model, pairs, evidence)
     for name, own in evidence.items():
@@ -121,7 +122,7 @@ def _fit(model: Model, pairs: Pairs, before: Mapping[str, Scores], data: object)
     notes = [
         f"{name} stays as it was: it has {count} labelled groups, and needs {needed[name]}."
         for name, count in lacking.items()
-    ]
+    ] + of_marks
     if (fewest := min(map(len, evidence.values()))) < groups_needed(SHOWN_LEVELS[-1]):
         highest = math.floor(100 * fewest / (fewest + 1)) / 100
         notes.append(f"{fewest} images or groups allow levels up to {highest:g}. {_needs()}")
@@ -137,16 +138,20 @@ def _needs() -> str:
     return f"It takes {', '.join(needs)}."
 
 
-def _make_familiar(model: Model, pairs: Pairs, names: list[str]) -> None:
-    """The new setting becomes familiar, and the old one stays so."""
-    if old := model.manifest.familiarity:
-        limit = max(old.limit, calibrating.familiarity_of(pairs).limit)
-        model.manifest = model.manifest.but(familiarity=old.but(limit=limit))
+def _make_familiar(model: Model, pairs: Pairs, names: list[str]) -> list[str]:
+    """The new setting becomes familiar, and the old one stays so. Returns what to tell of it."""
+    old, groups = model.manifest.familiarity, calibrating.distances_by_group(pairs)
+    if old is None or not groups:
+        return []
+    new = old.but(limit=max(old.limit, fit_familiarity(groups).limit))
+    model.manifest = model.manifest.but(familiarity=new)
     distances = [pair.distance for pair in pairs if pair.distances]
-    for name in names if distances else ():
+    for name in names:
         if widening := model.calibration[name].widening:
             moved = widening.from_median_of(np.array(distances))
             model.calibration[name] = model.calibration[name].but(widening=moved)
+    before, after = (one.marks(np.concatenate(groups)).mean() for one in (old, new))
+    return [f"Marked as unfamiliar: {before:.0%} of this data before, and {after:.0%} after."]
 
 
 def _cross_validated(

@@ -3,6 +3,9 @@
 For each of the trunk's layers, the channels' means have a Mahalanobis distance (Lee et al. 2018)
 under probabilistic PCA. Early layers tell of texture and colour, late ones of the subject. What
 pooling hides, such as parts in the wrong order, shows in the network's own uncertainty.
+
+All of this runs with each answer, and in so small a graph it is the number of operators that
+takes the time. So constants are multiplied into weights wherever they can be.
 """
 
 from collections import defaultdict
@@ -15,7 +18,7 @@ from torch.nn import functional
 
 from manyhead.tasks import Task
 
-AXES = 32  # principal ones, for each layer
+AXES = 16  # principal ones, for each layer
 CROPS_PER_AXIS = 4
 LOG_OFFSET = 0.01  # of a layer's mean activation
 LEAST_DEVIATION = 0.1  # of a channel, as a share of its layer's mean one
@@ -24,6 +27,7 @@ LEAST_SCALE = 0.001  # of any channel, so that rounding never counts as distance
 LEAST_SPREAD = 0.05  # of held-out distances, likewise
 PRIOR_CROPS = 8  # that the fitted crops count as, beside the held-out ones
 FEWEST_POINTS = 3  # that make a shape
+MOST_LAYERS_WITH_FIRST = 3  # beside more, the largest map is slow to pool and adds nothing
 TINY = 1e-12
 
 
@@ -31,7 +35,7 @@ class Cues(NamedTuple):
     layers: list[Tensor]
     """For each layer, (batch, channels) means."""
     uncertainty: Tensor
-    """(batch,): the logarithm of the main tasks' variance; zero if they have none."""
+    """(batch, 1): the logarithm of the main tasks' variance; zero if they have none."""
 
     @classmethod
     def of(
@@ -40,13 +44,14 @@ class Cues(NamedTuple):
         estimates: Iterable[tuple[str, str, Tensor]],
         tasks: Mapping[str, Task],
     ) -> Cues:
-        layers = list(map(_pooled, features))
+        first = 1 if len(features) > MOST_LAYERS_WITH_FIRST else 0
+        layers = list(map(_pooled, features[first:]))
         by_task: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for name, key, values in estimates:
             if tasks[name].role == "main":
                 by_task[name][key] = values
         logs = [(_variance(own) + TINY).log() for own in by_task.values() if "intrinsic" in own]
-        return cls(layers, sum(logs[1:], logs[0]) if logs else torch.zeros_like(layers[0][:, 0]))
+        return cls(layers, sum(logs[1:], logs[0]) if logs else torch.zeros_like(layers[0][:, :1]))
 
     @classmethod
     def joined(cls, batches: Sequence[Cues]) -> Cues:
@@ -62,57 +67,30 @@ def _pooled(feature: Tensor) -> Tensor:
 
 
 def _variance(estimate: Mapping[str, Tensor]) -> Tensor:
-    """(batch,). That of points is relative to their shape, so that a close-up is no less sure."""
+    """(batch, 1). That of points is relative to their shape, so that a close-up is no less sure."""
     variance = estimate["intrinsic"] + estimate["parameter"]
-    variance = variance.flatten(1).mean(1) if variance.dim() > 1 else variance
+    variance = variance.flatten(1).mean(1, True) if variance.dim() > 1 else variance[:, None]
     if (xy := estimate.get("xy")) is None or xy.shape[-2] < FEWEST_POINTS:
         return variance
-    apart = xy - xy.mean(-2, keepdim=True)
-    return variance / ((apart * apart).flatten(1).mean(1) + TINY)
-
-
-class Standard(nn.Module):
-    """Counts each column of (..., rows, columns) values in deviations from its usual value."""
-
-    def __init__(self, centre: Tensor, deviation: Tensor) -> None:
-        super().__init__()
-        self.centre, self.scale = nn.Buffer(centre), nn.Buffer(1 / deviation)
-
-    @classmethod
-    def fit(cls, fitted: Tensor, held_out: Tensor) -> Standard:
-        """On held-out rows. Where they are few, the fitted ones steady the deviation."""
-        own, prior = (rows.var(-2, correction=0, keepdim=True) for rows in (held_out, fitted))
-        variance = torch.lerp(own, prior, PRIOR_CROPS / (held_out.shape[-2] + PRIOR_CROPS))
-        centre = held_out.median(-2, keepdim=True).values
-        return cls(centre, variance.sqrt().clamp(min=LEAST_SPREAD))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.centre) * self.scale
+    apart = (xy - xy.mean(-2, keepdim=True)).flatten(1)
+    return variance / ((apart * apart).mean(1, keepdim=True) + TINY)
 
 
 class Gaussians(nn.Module):
     """For each of some sets of crops, one for each layer.
 
-    They hold means and principal axes, and nothing of any one image. The sets lie along a first
-    axis, since in so small a graph it is the number of operators that takes the time.
+    They hold means and principal axes, and nothing of any one image.
     """
 
     def __init__(self, sets: Sequence[Tensor], widths: Sequence[int]) -> None:
         """Each set is (crops, channels), with the layers' channels side by side."""
         super().__init__()
         self.widths = list(widths)
-        means = torch.stack([own.mean(0, keepdim=True) for own in sets])
-        deviations = torch.stack([own.std(0, correction=0, keepdim=True) for own in sets])
-        layers = deviations.split(self.widths, -1)
-        raised = [own + LEAST_DEVIATION * own.mean(-1, keepdim=True) for own in layers]
-        self.channels = Standard(means, torch.cat(raised, -1).clamp(min=LEAST_SCALE))
+        self.means = nn.Buffer(torch.stack([own.mean(0, keepdim=True) for own in sets]))
         count = min(AXES, max(min(map(len, sets)) // CROPS_PER_AXIS, 1))
         found = [
-            [
-                principal_axes(layer, count)
-                for layer in self.channels(own)[index].split(self.widths, 1)
-            ]
-            for index, own in enumerate(sets)
+            [_axes_of(layer, count) for layer in (own - mean).split(self.widths, 1)]
+            for own, mean in zip(sets, self.means, strict=True)
         ]
         self.axes = nn.ParameterList(
             torch.stack([own.directions for own in layer]) for layer in zip(*found, strict=True)
@@ -121,18 +99,36 @@ class Gaussians(nn.Module):
         beyond = [torch.block_diag(*(layer.beyond for layer in own)) for own in found]
         self.weights = nn.Buffer(torch.cat([torch.stack(along), torch.stack(beyond)], -1).mT)
 
-    def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """(sets, batch, layers) logarithms of squared distances, and the last set's places."""
-        standard = self.channels(values)
-        pairs = zip(standard.split(self.widths, -1), self.axes, strict=True)
-        places = [own @ axes for own, axes in pairs]
-        terms = torch.cat([*places, standard], -1)
-        squares = (terms * terms) @ self.weights
-        return squares.clamp(min=1).log(), terms[-1, :, : -sum(self.widths)]
+    def forward(self, values: Tensor) -> Tensor:
+        """(batch, sets x layers) logarithms of squared distances."""
+        centred = values - self.means
+        pairs = zip(centred.split(self.widths, -1), self.axes, strict=True)
+        terms = torch.cat([*(own @ axes for own, axes in pairs), centred], -1)
+        return ((terms * terms) @ self.weights).clamp(min=1).log().transpose(0, 1).flatten(1)
+
+
+class Excess(nn.Module):
+    """Joins (batch, signs) into (batch, distances), by how far each is above its usual value.
+
+    A distance is the root of a weighted sum of their squares, in deviations of held-out crops.
+    So one sign that is far off counts, and a low one does not make up for it.
+    """
+
+    def __init__(self, fitted: Tensor, held_out: Tensor, weights: Tensor) -> None:
+        """Where the held-out crops are few, the fitted ones steady the deviations."""
+        super().__init__()
+        own, prior = (rows.var(0, correction=0) for rows in (held_out, fitted))
+        variances = torch.lerp(own, prior, PRIOR_CROPS / (len(held_out) + PRIOR_CROPS))
+        self.usual = nn.Buffer(held_out.median(0).values)
+        self.weights = nn.Buffer(weights / variances.clamp(min=LEAST_SPREAD**2)[:, None])
+
+    def forward(self, signs: Tensor) -> Tensor:
+        above = (signs - self.usual).clamp(min=0)
+        return ((above * above) @ self.weights).sqrt()
 
 
 class Distance(nn.Module):
-    """Gives the two distances of `tasks.drift`, and an embedding."""
+    """Gives the two distances of `tasks.drift`, and the last layer as an embedding."""
 
     def __init__(self, augmented: Cues, plain: Cues, held_out: Cues) -> None:
         """The first two are of fitted crops."""
@@ -143,35 +139,38 @@ class Distance(nn.Module):
             for own in augmented.layers
         ]
         self.offsets = nn.Buffer(torch.cat(offsets))
-        self.all_rectified, both = bool(self.offsets.all()), (plain, held_out)
+        self.all_rectified = bool(self.offsets.all())
         sets = self._evened(augmented), self._evened(plain)
         self.gaussians = Gaussians(sets, list(map(len, offsets)))
-        self.layers = Standard.fit(*(self.gaussians(self._evened(cues))[0] for cues in both))
-        self.columns = Standard.fit(*(self._columns(cues)[0] for cues in both))
+        self.excess = Excess(self._signs(plain), self._signs(held_out), _weights(len(offsets)))
 
     def scale_as(self, other: Distance) -> None:
         """For a network that has gone on to learn from the held-out crops of the other."""
-        self.layers, self.columns = other.layers, other.columns
+        self.excess = other.excess
 
     def _evened(self, cues: Cues) -> Tensor:
         values = torch.cat(cues.layers, 1)
-        logs = (values.abs() + self.offsets).log()
-        return logs if self.all_rectified else torch.where(self.offsets > 0, logs, values)
+        if self.all_rectified:
+            return (values + self.offsets).log()
+        return torch.where(self.offsets > 0, (values.abs() + self.offsets).log(), values)
 
-    def _columns(self, cues: Cues) -> tuple[Tensor, Tensor]:
-        """(batch, 3): the uncertainty, and how far it is from augmented and from plain crops."""
-        distances, places = self.gaussians(self._evened(cues))
-        standard = self.layers(distances)
-        # One layer that is far off counts, and so do many that are a little off.
-        far = standard.amax(-1) + standard.mean(-1)
-        return torch.cat([cues.uncertainty[:, None], far.T], 1), places
+    def _signs(self, cues: Cues) -> Tensor:
+        """The uncertainty, then each layer's distance from augmented crops, then from plain."""
+        return torch.cat([cues.uncertainty, self.gaussians(self._evened(cues))], 1)
 
     def forward(self, cues: Cues) -> dict[str, Tensor]:
-        columns, places = self._columns(cues)
-        signs, drift = self.columns(columns).split([2, 1], 1)
-        raised = functional.softplus(signs)  # a low one does not make up for a high one
-        strangeness = torch.linalg.vector_norm(raised, dim=1, keepdim=True)
-        return {"distance": torch.cat([strangeness, drift], 1), "embedding": places}
+        return {"distance": self.excess(self._signs(cues)), "embedding": cues.layers[-1]}
+
+
+def _weights(layers: int) -> Tensor:
+    """(signs, 2), for strangeness and drift.
+
+    A new subject shows in the last layer alone, and ordinary backgrounds vary in all the others.
+    So for strangeness the last counts as much as they do together.
+    """
+    earlier = torch.ones(layers - 1) / (layers - 1)
+    strangeness = torch.cat([torch.ones(1), earlier, torch.ones(1)])
+    return torch.block_diag(strangeness, torch.ones(layers)).T
 
 
 class Axes(NamedTuple):
@@ -195,3 +194,11 @@ def principal_axes(standard: Tensor, most: int) -> Axes:
     return Axes(
         directions[:count].T.float(), along.float(), torch.full([channels], 1 / float(rest))
     )
+
+
+def _axes_of(centred: Tensor, most: int) -> Axes:
+    """Found on standardised channels, for rows that are only centred."""
+    deviations = centred.std(0, correction=0)
+    scales = (deviations + LEAST_DEVIATION * deviations.mean()).clamp(min=LEAST_SCALE)
+    directions, along, beyond = principal_axes(centred / scales, most)
+    return Axes(directions / scales[:, None], along, beyond / scales.square())

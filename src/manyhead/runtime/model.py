@@ -22,6 +22,7 @@ from manyhead.runtime.predictor import Options, Pair, Prediction, Predictor
 from manyhead.runtime.result import ObjectAnswer, Result
 from manyhead.tasks import FAMILIARITY, OBJECTS, Answer, Calibration, Estimate, Estimates, Task
 from manyhead.tasks.boxes import Instances
+from manyhead.tasks.drift import as_column
 from manyhead.tasks.objects import Ranked
 
 CANNOT_TELL = "This model cannot tell which inputs are unfamiliar: its folder is of format 1."
@@ -246,7 +247,7 @@ class Model:
         """From the (..., 4) deviations of objects' sides, and their own estimates."""
         radius: Array = self.calibration[OBJECTS].factor * deviations
         widening = self.widened(estimates | {OBJECTS: {}})[OBJECTS].get("widening")
-        return radius if widening is None else radius * widening[..., None]
+        return radius if widening is None else radius * as_column(widening)
 
     def _uncertainty(self, name: str, estimates: Estimates) -> float:
         return self.tasks[name].uncertainty(estimates[name], self.calibration[name])

@@ -59,6 +59,13 @@ class Runner:
             if name != FAMILIARITY
         }
 
+    def joined(self, first: Estimates, second: Estimates) -> Estimates:
+        """The mean of two views of the same thing, for the tasks of the second."""
+        means = mean_of([second, first])
+        for name in (name for name in means if name in self._tasks):
+            means[name] |= self._tasks[name].disagreement(first[name], second[name])
+        return means
+
 
 def rows_of(batch: Estimates, count: int) -> Iterator[Estimates]:
     """Each of the `count` samples of a batch of estimates."""

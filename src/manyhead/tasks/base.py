@@ -13,6 +13,7 @@ from manyhead.namespaces import namespace_of
 from manyhead.settings import Settings
 from manyhead.tasks.answers import Answer as Answer
 from manyhead.tasks.calibration import Calibration, conformal
+from manyhead.tasks.drift import as_column
 from manyhead.tasks.tallies import Tally as Tally
 from manyhead.tasks.tallies import Total as Total
 
@@ -24,6 +25,8 @@ Motion = Literal["still", "points", "boxes", "nearest", "linear", "vectors"]
 Pairs = tuple[tuple[str, str], ...]
 
 EVIDENCE_PER_PLANE = 2000
+DISAGREEMENT = "disagreement"
+"""In an estimate that is the mean of two views: the variance between them."""
 
 
 class Task(Settings):
@@ -142,14 +145,20 @@ class Task(Settings):
         """Calibrate on the evidence of each held-out group."""
         return conformal(groups)
 
+    def disagreement(self, first: Estimate, second: Estimate) -> Estimate:
+        """What the mean of two views' estimates gains, if the task has error bars."""
+        return {}
+
     def widened(self, estimate: Estimate, factor: Array, floor: Array) -> Estimate:
         """With the deviations for its error bars: its own or else `floor`, times `factor`.
 
         Both have a value for each estimate of a batch.
         """
         xp = namespace_of(variance := estimate["intrinsic"] + estimate["parameter"])
-        raised = xp.maximum(xp.sqrt(variance), floor[..., None])
-        return estimate | {"widened": raised * factor[..., None]}
+        if DISAGREEMENT in estimate:
+            variance = variance + estimate[DISAGREEMENT]
+        raised = xp.maximum(xp.sqrt(variance), as_column(floor))
+        return estimate | {"widened": raised * as_column(factor)}
 
     def relative_deviations(self, estimate: Estimate) -> Array:
         """In the units of the `floor` of `widened`."""

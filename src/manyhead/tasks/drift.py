@@ -8,8 +8,10 @@ A graph gives two distances for each region, along a last axis, in deviations of
   widen with this, also where the network copes.
 """
 
+import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -34,30 +36,57 @@ LEAST_UNMARKED = 0.25  # of a kind of harder images, to stand for it
 FLOOR_QUANTILE = 0.75
 
 
+_FLOATS = SimpleNamespace(
+    minimum=min,
+    maximum=max,
+    logical_not=operator.not_,
+    where=lambda condition, one, other: one if condition else other,
+    astype=lambda value, dtype: float(value),
+)
+
+
+def _unpacked(distances: Array) -> tuple[Any, Any, Any]:
+    """A namespace, the strangeness and the drift.
+
+    Those of one input are floats: NumPy's calls on them would add 2% to a small model's time.
+    """
+    if isinstance(distances, np.ndarray) and distances.ndim == 1:
+        strangeness, drift = distances.tolist()
+        return _FLOATS, strangeness, drift
+    return namespace_of(distances), distances[..., STRANGENESS], distances[..., DRIFT]
+
+
+def as_column(values: Array | float) -> Array | float:
+    """What `Widening.at` gives, to be broadcast over each input's own last axis."""
+    return values if isinstance(values, float) else values[..., None]
+
+
 class Familiarity(Settings):
     limit: float
     """The strangeness above which an input is marked."""
 
     def marks(self, distances: Array) -> Array:
-        return namespace_of(distances).logical_not(distances[..., STRANGENESS] <= self.limit)
+        xp, strangeness, _ = _unpacked(distances)
+        marked: Array = xp.logical_not(strangeness <= self.limit)  # as NaN is
+        return marked
 
 
 class Widening(Settings):
     start: float = 0
     """The drift from which on error bars grow."""
-    growth: NonNegativeFloat = 0
+    growth: NonNegativeFloat = 0.0
     """The share by which they grow for each unit of drift."""
     floor: NonNegativeFloat = 0
     """The least deviation of a marked input, about which a network may be absurdly sure."""
 
     def factors(self, distances: Array) -> Array:
-        xp = namespace_of(distances)  # its `clip` takes several times as long
-        beyond = xp.minimum(xp.maximum(distances[..., DRIFT] - self.start, 0), MOST_DRIFT)
+        xp, _, drift = _unpacked(distances)
+        beyond: Array = xp.minimum(xp.maximum(drift - self.start, 0), MOST_DRIFT)
         return 1 + self.growth * beyond
 
     def at(self, distances: Array, familiarity: Familiarity) -> tuple[Array, Array]:
         """The factor on deviations at these distances, and their floor before it."""
-        xp, marked = namespace_of(distances), familiarity.marks(distances)
+        xp, marked = _unpacked(distances)[0], familiarity.marks(distances)
         factors = self.factors(distances)
         factors = xp.where(marked, factors, xp.minimum(factors, MOST_IF_UNMARKED))
         return factors, self.floor * xp.astype(marked, distances.dtype)

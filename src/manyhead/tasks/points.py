@@ -11,6 +11,7 @@ from manyhead.geometry import Array, Size
 from manyhead.namespaces import namespace_of
 from manyhead.tasks.answers import Answer, PointsAnswer
 from manyhead.tasks.base import (
+    DISAGREEMENT,
     Estimate,
     Estimates,
     Motion,
@@ -149,6 +150,10 @@ class Points(Task):
     def evidence(self, estimate: Estimate, truth: Array) -> Array:
         distances, deviation = self._labelled(estimate, truth)
         return np.asarray(distances / deviation)
+
+    def disagreement(self, first: Estimate, second: Estimate) -> Estimate:
+        from_mean = (first["xy"] - second["xy"]) / 2
+        return {DISAGREEMENT: (from_mean * from_mean).sum(-1)}
 
     def widened(self, estimate: Estimate, factor: Array, floor: Array) -> Estimate:
         return super().widened(estimate, factor, floor * estimate["extent"])

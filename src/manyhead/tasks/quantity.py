@@ -6,7 +6,16 @@ import numpy as np
 
 from manyhead.geometry import Array, Size
 from manyhead.tasks.answers import QuantityAnswer
-from manyhead.tasks.base import Estimate, Tally, Task, Total, deviations, thinned, widened_deviation
+from manyhead.tasks.base import (
+    DISAGREEMENT,
+    Estimate,
+    Tally,
+    Task,
+    Total,
+    deviations,
+    thinned,
+    widened_deviation,
+)
 from manyhead.tasks.calibration import Calibration
 from manyhead.tasks.tallies import Rows, joined
 
@@ -45,6 +54,10 @@ class Quantity(Task):
     def evidence(self, estimate: Estimate, truth: Array) -> Array:
         residual, deviation = self._labelled(estimate, truth)
         return thinned(np.abs(residual) / deviation)
+
+    def disagreement(self, first: Estimate, second: Estimate) -> Estimate:
+        from_mean = (first["value"] - second["value"]) / 2
+        return {DISAGREEMENT: from_mean * from_mean}
 
     def to_arrays(self, estimate: Estimate, calibration: Calibration) -> Estimate:
         spread, value = deviations(estimate), estimate["value"]

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 import numpy as np
 
 from manyhead.data.dataset import Dataset
 from manyhead.data.samples import Sample
-from manyhead.data.scenes import by_image
+from manyhead.data.scenes import Scene, by_image
 from manyhead.data.splits import group_of
 from manyhead.evaluation.scores import Scores, Tallies
 from manyhead.geometry import Array
@@ -20,6 +21,7 @@ from manyhead.tasks.drift import (
     FLOOR_QUANTILE,
     Familiarity,
     Misses,
+    Widening,
     fit_familiarity,
     fit_widening,
 )
@@ -27,6 +29,7 @@ from manyhead.training.harder import CHANGES, Change, harder
 
 MOST_KEPT_BYTES = 500_000_000
 MOST_HARDER_SLICES = 100  # for each kind of change
+GROUPS_FOR_LIMIT, MOST_FITTED_SLICES = 100, 300
 
 Evidence = Mapping[tuple[int, str], Array]
 """One task's rows, by source and group."""
@@ -81,7 +84,8 @@ def calibrate(model: Model, dataset: Dataset, refits: bool = False) -> dict[str,
         halfway = ((tuned.threshold or DEFAULT_THRESHOLD) + DEFAULT_THRESHOLD) / 2
         model.calibration[name] = tuned.but(threshold=halfway)
     val, held_out = (Pairs(model, dataset, dataset.splits[n]) for n in ("val", "calibration"))
-    model.manifest = model.manifest.but(familiarity=(familiarity := familiarity_of(val, held_out)))
+    familiarity = familiarity_of(model, dataset, distances_by_group(chain(val, held_out)))
+    model.manifest = model.manifest.but(familiarity=familiarity)
     _widen(model, val, familiarity)
     for name, own in evidence(model, held_out, model.tasks).items():
         model.calibration[name] = calibrated(model.tasks[name], model.calibration[name], own)
@@ -139,17 +143,31 @@ def bound_risks(model: Model, scores: Mapping[str, Scores]) -> None:
             model.calibration[name] = model.calibration[name].but(risks=risks, bounds=own.bounds())
 
 
-def familiarity_of(*parts: Pairs) -> Familiarity:
+def distances_by_group(pairs: Iterable[Pair]) -> list[Array]:
     # A volume's last pair has the distance of the whole.
-    latest = {(id(p.sample), p.name): (p.sample, p.distances) for part in parts for p in part}
+    latest = {(id(pair.sample), pair.name): (pair.sample, pair.distances) for pair in pairs}
     groups: dict[str, set[tuple[float, ...]]] = defaultdict(set)
     for sample, distances in latest.values():
         groups[group_of(sample)].update(own for own in distances if np.isfinite(own).all())
-    return fit_familiarity([np.array(sorted(group)) for group in groups.values() if group])
+    return [np.array(sorted(group)) for group in groups.values() if group]
+
+
+def familiarity_of(model: Model, dataset: Dataset, held_out: list[Array]) -> Familiarity:
+    """A few held-out groups miss the rare poses and corners, which fitted images then show.
+
+    Those are no stranger than new images like them, so they may only raise the limit.
+    """
+    scenes = _some_scenes(dataset, dataset.splits["fit"], MOST_FITTED_SLICES, "Calibrating")
+    wanted = islice(scenes, max(GROUPS_FOR_LIMIT - len(held_out), 0))
+    fitted = distances_by_group(pair for scene in wanted for pair in model.pairs(scene))
+    return max(map(fit_familiarity, (held_out, held_out + fitted)), key=lambda one: one.limit)
 
 
 def _widen(model: Model, val: Pairs, familiarity: Familiarity) -> None:
     """It never sees the calibration split, whose factors therefore still hold on like data."""
+    for name in (name for name, task in model.tasks.items() if task.widens):
+        # With no growth yet, but with the disagreement between views.
+        model.calibration[name] = model.calibration[name].but(widening=Widening())
     if not (like := _misses(model, val)):
         return
     hard = [_misses(model, _harder_pairs(val, change)) for change in CHANGES]
@@ -166,11 +184,21 @@ def _widen(model: Model, val: Pairs, familiarity: Familiarity) -> None:
 
 
 def _harder_pairs(val: Pairs, change: Change) -> Iterator[Pair]:
-    images, rng, slices = by_image(val.samples), np.random.default_rng(CHANGES.index(change)), 0
-    some = [images[index] for index in rng.permutation(len(images))[:MOST_HARDER_SLICES]]
-    for scene in val.dataset.scenes([s for image in some for s in image], "Making images harder"):
-        yield from val.model.pairs(harder(scene, val.dataset.tasks, change, rng))
-        if (slices := slices + len(scene.picture.planes)) >= MOST_HARDER_SLICES:
+    rng, dataset = np.random.default_rng(seed := CHANGES.index(change)), val.dataset
+    scenes = _some_scenes(dataset, val.samples, MOST_HARDER_SLICES, "Making images harder", seed)
+    for scene in scenes:
+        yield from val.model.pairs(harder(scene, dataset.tasks, change, rng))
+
+
+def _some_scenes(
+    dataset: Dataset, samples: Sequence[Sample], slices: int, doing: str, seed: int = 0
+) -> Iterator[Scene]:
+    """Drawn at random, until they have so many slices."""
+    images = by_image(samples)
+    drawn = np.random.default_rng(seed).permutation(len(images))[:slices]
+    for scene in dataset.scenes([sample for index in drawn for sample in images[index]], doing):
+        yield scene
+        if (slices := slices - len(scene.picture.planes)) <= 0:
             return
 
 

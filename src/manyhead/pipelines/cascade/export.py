@@ -32,6 +32,7 @@ from manyhead.pipelines.cascade import export_grouping, finder
 from manyhead.pipelines.cascade.predict import CascadePredictor
 from manyhead.runtime.graph import Graph
 from manyhead.tasks import CATEGORY, OBJECTS, Estimates
+from manyhead.tasks.base import DISAGREEMENT
 from manyhead.tasks.calibration import logit, sigmoid
 
 
@@ -64,13 +65,12 @@ class CascadeExporter(Exporter[CascadePredictor]):
         first, shape = some_of(tasks, chosen), np.array(own.manifest.shapes[own.upright_by])
         angles = _fitted_angles(first[own.upright_by]["xy"], shape)
         again = run(own.second_stage, pyramid, own.regions_again(rows(boxes, chosen), angles))
+        means = own.second_stage.joined(first, {n: again[n] for n in own.steady if n in tasks})
+        for name in (name for name in means if DISAGREEMENT in means[name]):
+            tasks[name][DISAGREEMENT] = ndx.zeros_like(tasks[name]["intrinsic"])
         return tasks | {
-            name: {
-                key: replaced(values, chosen, (first[name][key] + again[name][key]) / 2)
-                for key, values in tasks[name].items()
-            }
-            for name in own.steady
-            if name in tasks
+            name: {key: replaced(tasks[name][key], chosen, values) for key, values in mean.items()}
+            for name, mean in means.items()
         }
 
 

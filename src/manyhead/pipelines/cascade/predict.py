@@ -14,7 +14,6 @@ from manyhead.pipelines.finding import FindingPredictor, middle_slice, objects_t
 from manyhead.runtime.aligning import fitted_turn
 from manyhead.runtime.manifest import PRIMARY
 from manyhead.runtime.predictor import Options, Prediction
-from manyhead.runtime.runner import mean_of
 from manyhead.tasks import CATEGORY, OBJECTS, Estimates
 from manyhead.tasks.boxes import Instances
 from manyhead.tasks.calibration import sigmoid
@@ -115,7 +114,9 @@ class CascadePredictor(FindingPredictor[CascadeManifest]):
     ) -> None:
         regions = self.regions_again(boxes, angles)
         for row, again in zip(rows, self.second_stage.run(pyramid, regions), strict=True):
-            row.update(mean_of([{n: again[n] for n in self.steady if n in row}, row]))
+            row.update(
+                self.second_stage.joined(row, {n: again[n] for n in self.steady if n in row})
+            )
 
 
 PREDICTOR = CascadePredictor

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from manyhead.data.images import Picture
 from manyhead.data.scenes import REGION, Scene
 from manyhead.geometry import Array, Pyramid, tiles
+from manyhead.namespaces import namespace_of
 from manyhead.pipelines.single.resting import elected, joined_votes, pixels_name, resting, votes
 from manyhead.pipelines.single.settings import SingleManifest
 from manyhead.runtime.blending import Blend
@@ -117,23 +119,38 @@ class SinglePredictor[Own: SingleManifest](Predictor[Own]):
     def _least(self, mask: str) -> float:
         return self.calibration[mask].threshold or DEFAULT_THRESHOLD
 
+    def with_mirrored(self, plain: Estimates, mirrored: Estimates) -> Estimates:
+        """The mean of a region's estimates and its mirror's, or of two such batches."""
+        maps = {
+            name: {
+                key: namespace_of(values).flip(values, axis=values.ndim - 2)
+                for key, values in mirrored[name].items()
+            }
+            for name in self.mapped
+        }
+        return self.runner.joined(plain, mirrored | maps)
+
     def _regions(self, picture: Picture, boxes: Array | None) -> Array:
+        """(regions, views, 2, 3). A second view is the mirror of the first."""
         stage, settings = self.runner.stage, self.manifest.input
         scale, voxels = picture.scale(settings)[:2], picture.planes[..., 0].size
         large = len(picture.planes) > 1 and voxels / scale.prod() > MANY_VOXELS
         if boxes is None and large and stage.view == "tiles" and not self.options.thorough:
-            return tiles(picture.size, stage.size, scale, THRIFTY_OVERLAP)
+            return tiles(picture.size, stage.size, scale, THRIFTY_OVERLAP)[:, None]
         regions = stage.regions(picture.size, scale) if boxes is None else stage.around(boxes)
         if settings.average_mirrored:
             mirror = np.array([[-1, 0, stage.size[0]], [0, 1, 0], [0, 0, 1]])
-            return np.concatenate([regions, regions @ mirror])
-        return regions
+            return np.stack([regions, regions @ mirror], 1)
+        return regions[:, None]
 
     def _slice(self, picture: Picture, plane: int, regions: Array) -> Slice:
         slices = picture.planes[picture.with_neighbours(plane, self.manifest.input)]
         pyramid = Pyramid(slices[0] if len(slices) == 1 else np.concatenate(slices, -1))
         blends, rows = {name: Blend(picture.size) for name in self.mapped}, []
-        for region, row in zip(regions, self.estimates(pyramid, regions), strict=True):
+        estimates = self.estimates(pyramid, regions.reshape(-1, 2, 3))
+        by_region = batched(estimates, regions.shape[1], strict=True)
+        for region, (plain, *mirrored) in zip(regions[:, 0], by_region, strict=True):
+            row = self.with_mirrored(plain, *mirrored) if mirrored else plain
             for name, blend in blends.items():
                 blend.add(row.pop(name), region, self.runner.stage.size)
             rows.append(row)

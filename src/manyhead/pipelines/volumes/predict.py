@@ -79,14 +79,12 @@ class VolumesPredictor(SinglePredictor[SingleManifest]):
         views = np.stack([voxels, voxels[:, ::-1]] if mirrored else [voxels])
         regions = np.tile(np.eye(2, 3), (len(views), 1, 1))
         own = list(self.runner.run_on_crops(views.reshape(len(views), height, width, -1), regions))
-        maps = {}
-        for name in self.mapped:
-            plain, *others = (row.pop(name) for row in own)
-            for key, values in plain.items():
-                values = (values + others[0][key][:, ::-1]) / 2 if mirrored else values
-                maps[name, key] = values.reshape(depth, height, width, -1)
-        rows += own
-        return maps
+        rows.append(row := self.with_mirrored(*own) if mirrored else own[0])
+        return {
+            (name, key): values.reshape(depth, height, width, -1)
+            for name in self.mapped
+            for key, values in row.pop(name).items()
+        }
 
 
 def _shares(starts: list[int], side: int) -> list[Array]:
