@@ -11,6 +11,8 @@ from manyhead.runtime.manifest import Stage
 
 from onnxruntime import quantization  # isort: skip
 
+LAYERS, BETWEEN_LAYERS = ("Conv", "Gemm"), ("Relu", "Add", "Resize")
+
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, pixels: Array, masks: dict[str, Array]) -> None:
@@ -22,14 +24,15 @@ class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def quantize(source: Path, target: Path, stage: Stage, pixels: Array) -> None:
     """`pixels` are real crops, which set each activation's range. Heads stay in floating point."""
+    graph = onnx.load(source).graph
     logging.disable(logging.WARNING)  # it logs advice to the root logger
     try:
         quantization.quantize_static(
             source,
             target,
             _Examples(pixels, Graph(source, stage).masks),
-            op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "Gemm"],
-            nodes_to_exclude=_after_the_last_relu(onnx.load(source).graph),
+            op_types_to_quantize=[*LAYERS, *BETWEEN_LAYERS],
+            nodes_to_exclude=[*_after_the_last_relu(graph), *_arithmetic(graph)],
             per_channel=True,
             reduce_range=True,  # CPUs without VNNI overflow on full 8-bit weights
             activation_type=quantization.QuantType.QUInt8,
@@ -51,6 +54,19 @@ def _after_the_last_relu(graph: onnx.GraphProto) -> list[str]:
         else:
             heads.append(node.name)
     return heads
+
+
+def _arithmetic(graph: onnx.GraphProto) -> list[str]:
+    """The sums that join no layers. A detector's make its scores and boxes, which 256 steps blur."""
+    activations: set[str] = set()
+    others = []
+    for node in graph.node:
+        joins = node.op_type in BETWEEN_LAYERS and not activations.isdisjoint(node.input)
+        if joins or node.op_type in LAYERS:
+            activations.update(node.output)
+        elif node.op_type in BETWEEN_LAYERS:
+            others.append(node.name)
+    return others
 
 
 def _keep_pixels_as_bytes(graph: onnx.GraphProto) -> None:
