@@ -109,12 +109,13 @@ def test_a_detector_s_tiles_give_classes_outlines_and_each_class_s_points(signs,
     manifest = read_manifest(trained)
     tips = manifest.tasks["landmarks"].but(of=dict.fromkeys(("panel", "gem", "bar"), ()))
     stages, tasks = (manifest.primary.but(view="tiles"),), manifest.tasks | {"landmarks": tips}
-    folder = edited(trained, tmp_path / "tiled", stages=stages, tasks=tasks)
+    detector = manifest.detector.but(stretch=1.2)
+    folder = edited(trained, tmp_path / "tiled", stages=stages, tasks=tasks, detector=detector)
     model = manyhead.load(folder)
     (out := tmp_path / "signs.onnx").write_bytes(command.build(model))
     photos, run = [photo(data / f"{number}.png") for number in range(200, 206)], runner(out)
     mosaic = np.vstack([np.hstack(photos[:3]), np.hstack(photos[3:])])
-    assert_agreement(model, run, [mosaic, *photos])
+    assert_agreement(model, run, [mosaic, mosaic[:, :110], *photos])
     outputs, objects = run(mosaic), model.predict(mosaic).objects
     has_tip = ["wedge" in one["category"]["label"] for one in objects]
     assert 0 < sum(has_tip) < len(has_tip)

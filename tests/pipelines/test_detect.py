@@ -31,9 +31,11 @@ from manyhead.pipelines.detect.loader import mosaics, on_grids
 from manyhead.pipelines.detect.selection import select
 from manyhead.pipelines.detect.settings import Detector
 from manyhead.recipe import Trunk
+from manyhead.runtime.graph import Graph
 from manyhead.runtime.manifest import Stage, read_manifest
 from manyhead.tasks import Outline
 from manyhead.tasks.boxes import Boxes
+from manyhead.training.quantize import quantize
 
 SEEDS = st.integers(0, 2**31)
 
@@ -203,6 +205,42 @@ def test_tiles_find_each_object_of_a_large_image_once(signs, tmp_path):
     overlaps = geometry.iou(np.array([one.box for one in model.predict(large).objects]), expected)
     assert (overlaps > 0.5).sum(0).tolist() == [1] * len(expected)
     assert len(overlaps) == len(expected)
+
+
+@given(st.integers(20, 3000), st.integers(20, 3000), st.floats(1, 2))
+def test_an_image_is_stretched_towards_the_input_s_shape_and_no_further(width, height, most):
+    stage = Stage(name="main", size=(96, 64), tasks=(), trunk=Trunk())
+    (region,) = Detector(stretch=most).regions(stage, (width, height))
+    shown = geometry.apply_to_boxes(geometry.invert(region), np.array([[0, 0, width, height]]))[0]
+    sides, needed = geometry.box_sides(shown), width / height / (96 / 64)
+    assert geometry.box_centres(shown) == pytest.approx((48, 32))
+    assert (sides / (96, 64)).max() == pytest.approx(1)
+    assert width / height / (sides[0] / sides[1]) == pytest.approx(np.clip(needed, 1 / most, most))
+
+
+def test_the_answers_for_a_stretched_image_are_stretched_with_it(signs, tmp_path):
+    folder = shutil.copytree(signs[1], tmp_path / "stretching")
+    manifest = read_manifest(folder)
+    manifest.but(detector=manifest.detector.but(stretch=2), familiarity=None).save(folder)
+    model, image = manyhead.load(folder), np.asarray(Image.open(first_with_objects(signs[0])[0]))
+    plain, wide = (model.predict(one).objects for one in (image, image.repeat(2, 1)))
+    assert len(plain) == len(wide) > 0
+    for one, other in zip(plain, wide, strict=True):
+        assert other.box == pytest.approx(np.multiply(one.box, (2, 1, 2, 1)), abs=0.01)
+        assert other.box_radius == pytest.approx(np.multiply(one.box_radius, (2, 1, 2, 1)), 0.01)
+        tips = [np.array(own["landmarks"]["xy"]) for own in (one, other)]
+        assert tips[1] == pytest.approx(tips[0] * (2, 1), abs=0.05, nan_ok=True)
+        narrow, stretched = (mask.decode(own["outline"]["rle"]) for own in (one, other))
+        assert (narrow.repeat(2, 1) != stretched).sum() < 0.1 * stretched.sum()
+
+
+def test_int8_leaves_scores_and_boxes_their_digits(signs, tmp_path):
+    stage, path = read_manifest(signs[1]).primary, tmp_path / "int8.onnx"
+    pixels = np.stack([Image.open(signs[0] / f"{number}.png") for number in range(16)])
+    quantize(signs[1] / "main.onnx", path, stage, pixels)
+    found = Graph(path, stage)(pixels)["objects"]
+    assert len(np.unique(found["scores"])) > 1000
+    assert len(np.unique(found["boxes"][..., 2])) > 1000
 
 
 def test_unusable_boxes_and_polygons_are_counted_and_cost_only_themselves(tmp_path, monkeypatch):

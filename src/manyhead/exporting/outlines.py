@@ -45,7 +45,8 @@ def _runs(
     sides = ndx.maximum(corners[1, :] - corners[0, :], 1)  # an empty patch cannot be sampled
     mixed = (prototypes * coefficients[:-BOX_TERMS]).sum(2, keepdims=True)
     origin = (floats(corners[0, :]) - region[:, 2])[:, None]
-    patch = ndx.concat([ndx.asarray(np.eye(2)), origin], axis=1) / (region[0, 0] * PROTOTYPE_STRIDE)
+    cell = region[:, :2].sum(1, keepdims=True) * PROTOTYPE_STRIDE  # the region is upright
+    patch = ndx.concat([ndx.asarray(np.eye(2)), origin], axis=1) / cell
     logits = warp(mixed, patch, sides, "border")[..., 0]
     across, down = (
         floats(ndx.arange(side) + start) for side, start in zip(sides, (x0, y0), strict=True)

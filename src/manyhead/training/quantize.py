@@ -57,7 +57,7 @@ def _after_the_last_relu(graph: onnx.GraphProto) -> list[str]:
 
 
 def _arithmetic(graph: onnx.GraphProto) -> list[str]:
-    """The sums that join no layers. A detector's make its scores and boxes, which 256 steps blur."""
+    """The sums that join no layers. Some make scores and boxes, which 256 steps would blur."""
     activations: set[str] = set()
     others = []
     for node in graph.node:

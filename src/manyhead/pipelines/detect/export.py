@@ -31,9 +31,8 @@ from manyhead.pipelines.detect.selection import (
     Selection,
     have_area,
 )
-from manyhead.pipelines.detect.settings import OBJECT_SIZE
+from manyhead.pipelines.detect.settings import OBJECT_SIZE, around_objects, side_scales
 from manyhead.tasks import CATEGORY, FAMILIARITY, OBJECTS, Estimates, Outline
-from manyhead.views import whole
 
 
 class DetectExporter(Exporter[DetectPredictor]):
@@ -49,10 +48,10 @@ class DetectExporter(Exporter[DetectPredictor]):
             scores = scores * outputs[CATEGORY]["probabilities"]
         boxes = ndx.minimum(ndx.maximum(_in_a_row(placed), 0), ndx.tile(pyramid.box[2:], (2,)))
         kept = select(boxes, _in_a_row(scores), own.least_reported, own.manifest.detector.overlap)
-        tasks = self._estimates(outputs, regions, placed, kept, pyramid)
+        tasks = self._estimates(outputs, regions, kept, pyramid)
         if own.task.classes:
             tasks[CATEGORY]["chosen"] = kept.classes
-        deviations = outputs[OBJECTS]["deviations"] * geometry.scale_of(regions)[:, None, None]
+        deviations = outputs[OBJECTS]["deviations"] * side_scales(regions)[:, None, :]
         deviations = rows(_in_a_row(deviations), kept.candidates)
         picture = {}
         if FAMILIARITY in outputs:
@@ -64,21 +63,20 @@ class DetectExporter(Exporter[DetectPredictor]):
 
     def _regions(self, pyramid: TracedPyramid) -> Traced:
         """As `Detector.regions`."""
-        stage = self.predictor.graph.stage
-        coarse, fine = self.predictor.manifest.detector.tilings(stage, pyramid.size)
+        stage, detector = self.predictor.graph.stage, self.predictor.manifest.detector
+        if stage.view == "whole":
+            return detector.whole(stage, pyramid.size)
+        coarse, fine = detector.tilings(stage, pyramid.size)
         coarse = rows(coarse, ndx.arange(integers(length(coarse) == 1), length(coarse)))
-        everything = ndx.concat([whole(pyramid.size, stage.size, np.ones(2), 1), coarse, fine])
+        everything = ndx.concat([detector.whole(stage, pyramid.size), coarse, fine])
         return rows(everything, ndx.arange(integers(length(fine) == 1), length(everything)))
 
     def _estimates(
-        self,
-        outputs: Estimates,
-        regions: Traced,
-        placed: Traced,
-        kept: Selection,
-        pyramid: TracedPyramid,
+        self, outputs: Estimates, regions: Traced, kept: Selection, pyramid: TracedPyramid
     ) -> Estimates:
-        around = geometry.around(rows(_in_a_row(placed), kept.candidates), OBJECT_SIZE)
+        boxes = outputs[OBJECTS]["boxes"]
+        places = kept.candidates // length(boxes, 1)
+        around = around_objects(rows(regions, places), rows(_in_a_row(boxes), kept.candidates))
         tasks = {}
         for name, task in self.predictor.own_tasks.items():
             batch = {
@@ -87,7 +85,7 @@ class DetectExporter(Exporter[DetectPredictor]):
                 if key != "prototypes"
             }
             if isinstance(task, Outline):
-                batch |= {"box": kept.boxes, "place": kept.candidates // length(placed, 1)}
+                batch |= {"box": kept.boxes, "place": places}
                 tasks[name] = run_lengths(batch, outputs[name]["prototypes"], regions, pyramid.size)
             else:
                 tasks[name] = task.to_image(batch, around, OBJECT_SIZE)

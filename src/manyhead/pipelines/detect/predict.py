@@ -11,7 +11,12 @@ from manyhead.data.images import Picture
 from manyhead.geometry import Array
 from manyhead.namespaces import namespace_of
 from manyhead.pipelines.detect.selection import LEAST_SCORE, select
-from manyhead.pipelines.detect.settings import OBJECT_SIZE, DetectManifest
+from manyhead.pipelines.detect.settings import (
+    OBJECT_SIZE,
+    DetectManifest,
+    around_objects,
+    side_scales,
+)
 from manyhead.pipelines.finding import FindingPredictor, middle_slice, objects_task
 from manyhead.runtime.manifest import PRIMARY
 from manyhead.runtime.predictor import Options, Prediction
@@ -72,7 +77,7 @@ class DetectPredictor(FindingPredictor[DetectManifest]):
         tasks = self._estimates(found, kept.candidates, kept.boxes, picture)
         for own, chosen in zip(tasks, kept.classes, strict=True) if self.task.classes else ():
             own[CATEGORY]["chosen"] = chosen
-        pairs = zip(found.outputs, geometry.scale_of(found.regions), strict=True)
+        pairs = zip(found.outputs, side_scales(found.regions), strict=True)
         deviations = np.concatenate([own[OBJECTS]["deviations"] * scale for own, scale in pairs])
         return Instances(kept.boxes, kept.scores, kept.classes, tasks, deviations[kept.candidates])
 
@@ -102,8 +107,7 @@ class DetectPredictor(FindingPredictor[DetectManifest]):
         for place in np.unique(places).tolist():
             here, outputs = np.flatnonzero(places == place), found.outputs[place]
             region, some = found.regions[place], candidates[here]
-            own_boxes = geometry.apply_to_boxes(region, outputs[OBJECTS]["boxes"][some])
-            around = geometry.around(own_boxes, OBJECT_SIZE)
+            around = around_objects(region[None], outputs[OBJECTS]["boxes"][some])
             for name, task in self.own_tasks.items():
                 if isinstance(task, Outline):
                     each = task.placed(outputs[name], some, boxes[here], region, picture.size)
