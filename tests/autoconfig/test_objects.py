@@ -5,7 +5,8 @@ import pytest
 
 from manyhead.autoconfig import objects
 from manyhead.autoconfig.configuration import configure
-from manyhead.autoconfig.survey import BoxSurvey, PointSurvey, Survey, _tilting
+from manyhead.autoconfig.survey import BoxSurvey, PointSurvey, Survey, _boxes, _tilting
+from manyhead.data.samples import Sample
 from manyhead.recipe import Source
 from manyhead.tasks import Category, Outline, Points
 
@@ -82,3 +83,27 @@ def test_objects_are_mirrored_unless_a_class_would_change(classes, pairs, mirror
     survey = Survey(200, VGA, boxes=BoxSurvey(900, small=30, usual=60))
     chosen = recipe(survey, category=Category(classes=classes, mirror=pairs or ()))
     assert chosen.augment.mirror == mirrored
+
+
+@pytest.mark.parametrize(("spread", "stretched"), [(0.02, False), (0.6, True)])
+def test_images_are_stretched_unless_a_class_keeps_its_shape(spread, stretched):
+    rng = np.random.default_rng(0)
+
+    def image(name, spread):
+        box = np.array([0, 0, 50 * np.exp(rng.normal(0, spread)), 50])
+        return [Sample("a.jpg", "row", box=box, raw={"category": name})]
+
+    images = [image(*kind) for kind in [("coin", spread), ("nail", 0.6)] * 30]
+    chosen = recipe(Survey(60, VGA, boxes=_boxes(images, 60)))
+    assert (chosen.detector.stretch > 1) == stretched
+    assert chosen.detector.stretch <= np.exp(2 * chosen.augment.stretch) + 0.01
+
+
+@pytest.mark.parametrize(
+    ("epochs", "own", "side"),
+    [(100, 640, 320), (220, 640, 384), (5000, 640, 448), (5000, 352, 352)],
+)
+def test_spare_time_goes_into_the_pixels_that_the_images_have(epochs, own, side):
+    boxes, detail = BoxSurvey(900, small=40, usual=90), objects.affordable_detail(epochs)
+    survey = Survey(200, np.array([own, own]), boxes=boxes, detail=detail)
+    assert recipe(survey).input.size == (side, side)

@@ -128,7 +128,7 @@ def _objects(
         sections = {
             "input": shown,
             "trunk": objects.detector_trunk(survey),
-            "augment": objects.detector_augment(tasks),
+            "augment": objects.detector_augment(boxes, tasks),
             "training": Choice(objects.detector_training(survey), ""),
             DETECTOR: Choice(detector, closer.reason),
         }

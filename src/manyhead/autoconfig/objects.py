@@ -24,6 +24,9 @@ FROZEN_STAGES = 2
 SMALL_OBJECT_SHOWN, SMALL_OBJECT_IN_TILES, LEAST_OBJECT_SHOWN = 20, 16, 10  # pixels of the input
 LEAST_SIDE, MOST_SIDE_ON_CPU, MOST_SIDE_ON_GPU, TILE_SIDE = 320, 640, 1024, 384
 MOST_ENLARGEMENT = 2
+ENOUGH_EPOCHS, MOST_DETAIL = 150, 1.4
+STRETCH, LEAST_SHAPE_SPREAD = 0.15, 0.25
+MOST_STRETCH = 1.35  # as far as `STRETCH` goes in training
 CELLS_PER_OBJECT = 12
 CANDIDATES = (300, 4000)
 LARGE_SET, FEWEST_TO_JUDGE_INT8 = 2000, 100  # images
@@ -93,6 +96,16 @@ def finder_task(boxes: BoxSurvey) -> Objects:
     )
 
 
+def may_stretch(boxes: BoxSurvey) -> bool:
+    """Classes that each have many shapes are not told by them, so no pixel need be padding."""
+    return boxes.shape_spread >= LEAST_SHAPE_SPREAD
+
+
+def affordable_detail(epochs: float) -> float:
+    """Past enough epochs, time is better spent on more pixels."""
+    return float(np.clip(np.sqrt(epochs / ENOUGH_EPOCHS), 1, MOST_DETAIL))
+
+
 def detector_input(survey: Survey, boxes: BoxSurvey) -> tuple[Choice[Input], Detector]:
     """Large enough for the small objects. Where no size is, the image is seen in tiles too."""
     scaled, own = images.values(survey), survey.size.max()
@@ -105,11 +118,14 @@ def detector_input(survey: Survey, boxes: BoxSurvey) -> tuple[Choice[Input], Det
         tiled = scaled.value.but(view="tiles", size=(TILE_SIDE, TILE_SIDE))
         return Choice(tiled, reason), settings.but(tile_scale=scale)
     needed = min(own * SMALL_OBJECT_SHOWN / boxes.small, MOST_ENLARGEMENT * own, most)
-    width, height = fitted(survey.size, max(needed, min(LEAST_SIDE, own)), 32)
+    needed = max(needed, min(LEAST_SIDE, own))
+    width, height = fitted(survey.size, max(needed, min(needed * survey.detail, own, most)), 32)
     small = boxes.small * max(width, height) / own
     reason = (
         f"{scaled.reason}, fitted into {width}x{height}, where small objects have {small:.0f} px."
     )
+    if may_stretch(boxes):
+        settings = settings.but(stretch=MOST_STRETCH)
     return Choice(scaled.value.but(size=(width, height)), reason), settings
 
 
@@ -123,12 +139,15 @@ def detector_trunk(survey: Survey) -> Choice[Trunk]:
     return Choice(settings.but(name="small"), reason)
 
 
-def detector_augment(tasks: Tasks) -> Choice[Augment]:
+def detector_augment(boxes: BoxSurvey, tasks: Tasks) -> Choice[Augment]:
     """Not turned, since the box of a turned object is not known."""
     mirrored = mirror(tasks)
     settings = Augment(
         mirror=mirrored.value, zoom=(0.7, 1.4), rotate=0, shift=0.12, colour=0.3, blur=0.05, erase=0
     )
+    if may_stretch(boxes):
+        reason = f"{mirrored.reason} Stretched, since the boxes of a class vary in shape."
+        return Choice(settings.but(stretch=STRETCH), reason)
     return Choice(settings, mirrored.reason)
 
 

@@ -39,6 +39,8 @@ class BoxSurvey:
     """Of the class, if there is just one."""
     awkward: float = 0.0
     """The share of boxes that are long and thin, or lie within another."""
+    shape_spread: float = 0.0
+    """The deviation of log(width / height) within a class, which three classes in four exceed."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Survey:
     """Further images and frames."""
     small: bool = False
     """Whether a small model is asked for."""
+    detail: float = 1.0
+    """How much larger than they must be there is time to show objects."""
 
     @property
     def labelled(self) -> int:
@@ -147,7 +151,7 @@ def _is_photo(picture: Picture) -> bool:
 
 
 def _boxes(images: Sequence[Sequence[Sample]], all_images: int) -> BoxSurvey | None:
-    sizes, classes, awkward, counts = [], [], [], []
+    sizes, shapes, classes, awkward, counts = [], [], [], [], []
     for image in images:
         drawn = [s for s in image if s.box is not None and not s.crowd and _has_area(s.box)]
         boxes = np.reshape([sample.box for sample in drawn], (-1, 4))
@@ -155,6 +159,7 @@ def _boxes(images: Sequence[Sequence[Sample]], all_images: int) -> BoxSurvey | N
         nested = (shared > NESTED_SHARE * sides.prod(-1)).sum(0) > 1
         awkward += (nested | (sides.max(-1) > ELONGATED * sides.min(-1))).tolist()
         sizes += np.sqrt(sides.prod(-1)).tolist()
+        shapes += np.log(sides[:, 0] / sides[:, 1]).tolist()
         classes += [str(sample.raw.get(CATEGORY, "")) for sample in drawn]
         counts.append(len(drawn))
     if not sizes:
@@ -162,6 +167,7 @@ def _boxes(images: Sequence[Sequence[Sample]], all_images: int) -> BoxSurvey | N
     _, which, members = np.unique(classes, return_inverse=True, return_counts=True)
     common = np.flatnonzero(members >= FEWEST_IN_A_CLASS)
     of_classes = [np.median(np.array(sizes)[which == index]) for index in common]
+    spreads = [np.std(np.array(shapes)[which == index]) for index in common]
     return BoxSurvey(
         count=round(len(sizes) * all_images / len(images)),
         small=float(min([np.percentile(sizes, 10), *of_classes])),
@@ -169,6 +175,7 @@ def _boxes(images: Sequence[Sequence[Sample]], all_images: int) -> BoxSurvey | N
         most_in_an_image=max(counts),
         name=names[0] if len(names := sorted(set(classes) - {""})) == 1 else None,
         awkward=float(np.mean(awkward)),
+        shape_spread=float(np.percentile(spreads or [0], 25, method="lower")),
     )
 
 

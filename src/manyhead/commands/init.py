@@ -10,6 +10,7 @@ from typing import Literal
 import tomlkit
 
 from manyhead.autoconfig.configuration import Configuration, configure
+from manyhead.autoconfig.objects import affordable_detail
 from manyhead.autoconfig.schedule import scheduled
 from manyhead.autoconfig.survey import survey
 from manyhead.data.archives import is_archive, unpack
@@ -85,7 +86,11 @@ def init(
         print(f"  {line}")
     if problems := reading.problems:
         print(f"{len(problems)} problems, which `manyhead check` lists: {problems[0]}")
-    chosen = scheduled(chosen, seen, reading, minutes)
+    timed = scheduled(chosen, seen, reading, minutes)
+    seen = replace(seen, detail=affordable_detail(timed.recipe().training.epochs))
+    finer = configure(seen, source, tasks)
+    same = finer.sections["input"] == chosen.sections["input"]
+    chosen = timed if same else scheduled(finer, seen, reading, minutes)
     chosen = replace(chosen, source=chosen.source.but(path=_path_from(out.parent, data)))
     if seen.unlabelled:
         teacher = chosen.sections["teacher"]
