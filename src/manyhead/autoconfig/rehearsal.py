@@ -1,14 +1,13 @@
 """Timing a few steps of the real training, on a few images, to tell how long all of it takes."""
 
-import copy
 import statistics
 import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from manyhead.autoconfig.pace import Pace
@@ -21,7 +20,7 @@ from manyhead.training.calibrating import MOST_HARDER_SLICES
 from manyhead.training.harder import CHANGES
 from manyhead.training.hardware import choose_hardware
 from manyhead.training.loader import CachedLoader, Loader
-from manyhead.training.loop import ROUNDS, Loop
+from manyhead.training.loop import MOST_FITTED_CROPS, ROUNDS, Loop
 from manyhead.training.trainer import trainer_for
 from manyhead.training.validation import validate
 
@@ -32,6 +31,7 @@ START_SECONDS, EXPORT_SECONDS, EXPORT_SECONDS_PER_LAYER = 12.0, 4.0, 0.12
 SCORING_COST = 1.5  # of an image through the exported model, against its crops in validation
 EXAMPLES_DRAWN = 16
 MEASURING = 1.02  # what is familiar is measured on a few of the samples that were drawn
+PROBING = 1.04  # a balancer that guides measures gradients now and then
 NEGATIVES = 1.5  # a later stage also learns from an earlier one's mistakes, up to one for each
 
 
@@ -68,8 +68,11 @@ def rehearse(recipe: Recipe, dataset: Dataset, stacks: bool) -> Pace:
             nonlocal fixed
             loop, per_image = Loop(loader, validation, settings, 1), len(loader.crops) / len(images)
             crops = per_image * counts["fit"] * (NEGATIVES if epochs else 1)
-            epochs.append(MEASURING * _seconds_per_step(loop) * crops / settings.batch)
+            step = MEASURING * _seconds_per_step(loop)
             validated = min(per_image * counts["val"], self.most_validated(stage))
+            if loop.objective.balancer.guides:
+                step, validated = PROBING * step, validated + min(validated, MOST_FITTED_CROPS)
+            epochs.append(step * crops / settings.batch)
             plain = 1 - loader.settings.focus  # of the crops, those that prediction has too
             judged = ROUNDS * validated + SCORING_COST * scored * per_image * plain
             layers = sum(one.dim() > 1 for one in loader.network.parameters())
@@ -102,8 +105,7 @@ def _seconds_per_step(loop: Loop) -> float:
 def _seconds_per_validated(loop: Loop) -> float:
     """For one crop."""
     loop.objective.eval()
-    started, some = time.perf_counter(), copy.copy(loop.loader)
-    chunks = list(islice(some.chunks(loop.settings.batch), VALIDATED_BATCHES))
-    some.chunks = lambda count, start=0: iter(chunks)  # type: ignore[method-assign]
-    validate(loop.objective, some, loop.settings.batch)
-    return (time.perf_counter() - started) / sum(map(len, chunks))
+    batch, started = loop.settings.batch, time.perf_counter()
+    crops = np.arange(min(len(loop.loader.frequencies), VALIDATED_BATCHES * batch))
+    validate(loop.objective, loop.loader, batch, crops)
+    return (time.perf_counter() - started) / len(crops)

@@ -4,10 +4,12 @@ from manyhead.balancing.base import Balancer, Losses, Progress
 from manyhead.balancing.bragman import Bragman
 from manyhead.balancing.covariance import TaskCovariance
 from manyhead.balancing.dynamic import Dynamic
+from manyhead.balancing.guided import Guided
 from manyhead.balancing.kendall import Kendall
 from manyhead.balancing.stopping import Stopping
 
 BALANCERS: dict[str, type[Balancer]] = {
+    "guided": Guided,
     "equal": Balancer,
     "kendall": Kendall,
     "bragman": Bragman,

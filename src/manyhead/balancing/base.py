@@ -1,6 +1,6 @@
 """The interface of all balancing methods, which by itself gives equal factors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -21,19 +21,6 @@ class Losses:
     extra: Tensor
     power: Tensor
     """The factor of log(scale) in the likelihood; zero for a task without labels."""
-    shared: Sequence[Tensor] = ()
-    """The weights that all tasks train."""
-
-    def gradients(self) -> Tensor:
-        """(tasks, weights): each task's own gradient at the shared weights, on this process.
-
-        It costs a backward pass for each task, and leaves the graph for the step's own.
-        """
-        rows = [
-            torch.autograd.grad(loss, self.shared, retain_graph=True, materialize_grads=True)
-            for loss in self.error + self.extra
-        ]
-        return torch.stack([torch.cat([part.flatten() for part in row]) for row in rows])
 
 
 @dataclass
@@ -47,6 +34,8 @@ class Progress:
     """On the validation data: how far each task's metric is from perfect."""
     done: float
     """The share of all steps."""
+    fitted: Tensor | None = None
+    """(tasks,): the latest shortfalls on some unaugmented training data."""
 
 
 class Balancer(nn.Module):
@@ -54,6 +43,8 @@ class Balancer(nn.Module):
 
     auxiliary: Tensor
     coefficients: Tensor
+    guides = False
+    """Whether it needs `Progress.fitted`, and means its factors for the shared layers only."""
 
     def __init__(self, auxiliary: Tensor) -> None:
         super().__init__()
@@ -71,6 +62,9 @@ class Balancer(nn.Module):
     def forward(self, losses: Losses) -> Tensor:
         """Each task's share of the total loss."""
         return self.factors() * (losses.error + losses.extra + NOISE_FACTOR * losses.likelihood)
+
+    def steer(self, step: int, steps: int, probe: Callable[[], Tensor]) -> None:
+        """Called before each step. `probe` measures the auxiliary gradient over the main one."""
 
     def review(self, progress: Progress) -> None:
         """Called after each validation."""

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from manyhead.settings import Settings, Share
 
-Balancing = Literal["equal", "kendall", "bragman", "dynamic", "stopping"]
+Balancing = Literal["guided", "equal", "kendall", "bragman", "dynamic", "stopping"]
 
 
 class Augment(Settings):
@@ -55,8 +55,8 @@ class Training(Settings):
     """For new hidden layers. All others use AdamW."""
     average: Share = 0
     """Keep a moving average of the weights over this share of the steps; 0 keeps the last ones."""
-    balancing: Balancing = "dynamic"
-    """How losses are weighed. Without auxiliary tasks, `dynamic` and `stopping` are `equal`."""
+    balancing: Balancing = "guided"
+    """How losses are weighed. `guided`, `dynamic` and `stopping` weigh only auxiliary tasks."""
     covariance: NonNegativeFloat = 0
     """Weight of TCDCN's task covariance prior; 0 turns it off."""
     views: PositiveInt = 4

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from manyhead.balancing.covariance import correlation
 from manyhead.console import duration_text, note, progress
 from manyhead.errors import InputError
 from manyhead.evaluation.wording import figure_text
+from manyhead.geometry import Array
 from manyhead.recipe import Training
 from manyhead.report.history import History
 from manyhead.tasks import Task
@@ -24,6 +26,7 @@ from manyhead.training.checkpoint import Checkpoint, changing_state
 from manyhead.training.loader import Batch, Batches, Orders
 from manyhead.training.objective import Objective
 from manyhead.training.optimizers import build_optimizers, schedule
+from manyhead.training.probing import side_gradient_size
 from manyhead.training.validation import validate
 
 ROUNDS = 20
@@ -32,6 +35,7 @@ SAVING_SHARE = 0.05  # of the time, at most, goes into checkpoints
 STEPS_PER_ROUND = (10, 2000)
 STEPS_PER_COVARIANCE = 10
 MOST_GRADIENT_NORM = 5.0
+MOST_FITTED_CROPS = 128
 CLEARLY_BETTER = 1.1  # late weights are steadier than a small validation set is
 
 
@@ -98,20 +102,20 @@ class Loop:
         return history
 
     def step(self, step: int) -> Tensor:
-        rng = np.random.default_rng([self.settings.seed, step, 2])
+        rng, indices = np.random.default_rng([self.settings.seed, step, 2]), self.order[step]
         dropout_seed = int(rng.integers(2**62)) + self.hardware.rank
-        if self.hardware.device.type == "cpu":
-            torch.default_generator.manual_seed(dropout_seed)  # 100 times quicker than for all
-        else:
-            torch.manual_seed(dropout_seed)
-        indices = self.order[step]
         batch = self.loader.batch(indices, rng, self.hardware.share(len(indices)))
+        self._seed_dropout(dropout_seed)
+        probe = partial(side_gradient_size, self.objective, batch)
+        self.objective.balancer.steer(step, self.steps, probe)
+        self._seed_dropout(dropout_seed)  # a probe has drawn from it
         self.objective.zero_grad()
         loss, sums = self._loss(batch)
         loss.backward()
         # On a CPU it must be asked for, and MPS has no kernels for it.
         together = self.hardware.device.type != "mps"
         torch.nn.utils.clip_grad_norm_(self._weights, MOST_GRADIENT_NORM, foreach=together)
+        self.objective.restore_heads()
         for group, peak in zip(self._groups(), self._peaks, strict=True):
             group["lr"] = peak * schedule((step + 0.5) / self.steps)
         for optimizer in self.optimizers:
@@ -121,6 +125,12 @@ class Loop:
         if self.objective.covariance is not None and (step + 1) % STEPS_PER_COVARIANCE == 0:
             self.objective.covariance.update(self.objective.linear_weights().nan_to_num(1))
         return sums
+
+    def _seed_dropout(self, seed: int) -> None:
+        if self.hardware.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)  # 100 times quicker than for all
+        else:
+            torch.manual_seed(seed)
 
     def _end_round(self, sums: Tensor) -> dict[str, Tensor] | None:
         """The state to keep, if this round's is the best."""
@@ -143,24 +153,36 @@ class Loop:
             )
         self.objective.eval()
         self.hardware.share_buffers(self.objective)  # each process has its own batch statistics
-        measured = torch.zeros_like(sums[0])
-        if self.hardware.rank == 0:
-            measured = validate(self.objective, self.validation, self.settings.batch)
-        errors, labels, metrics = self.hardware.total(measured)
         history.epochs.append(history.step / self.steps * self.settings.epochs)
         history.training.append((sums[:, 0].sum(0) / sums[:, 1].sum(0)).tolist())
+        self._validate(self.validation, None, history)
+        history.factors.append(self.objective.balancer.factors().tolist())
+        curves = history.training, history.validation, history.shortfalls(self.network.tasks)
+        training, validation, shortfalls = map(sums.new_tensor, curves)
+        done, balancer = history.step / self.steps, self.objective.balancer
+        fitted = sums.new_tensor(self._fitted()) if balancer.guides else None
+        balancer.review(Progress(training, validation, shortfalls, done, fitted))
+        for head in self.network.heads:
+            head.review(validation[:, [history.tasks.index(name) for name in head.names]])
+
+    def _validate(self, batches: Batches, crops: Array | None, history: History) -> None:
+        """Add a row of errors and one of metrics to the history."""
+        measured = torch.zeros(3, len(history.tasks), device=self.hardware.device)
+        if self.hardware.rank == 0:
+            measured = validate(self.objective, batches, self.settings.batch, crops)
+        errors, labels, metrics = self.hardware.total(measured)
         # NaN stands for a task without labels, so an error that is NaN must not.
         # Images without objects have errors too, but no labels to divide them by.
         errors = (errors / labels).nan_to_num(math.inf, math.inf)
         history.validation.append(errors.where(labels != 0, math.nan).tolist())
         history.metrics.append(metrics.tolist())
-        history.factors.append(self.objective.balancer.factors().tolist())
-        curves = history.training, history.validation, history.shortfalls(self.network.tasks)
-        training, validation, shortfalls = map(sums.new_tensor, curves)
-        done = history.step / self.steps
-        self.objective.balancer.review(Progress(training, validation, shortfalls, done))
-        for head in self.network.heads:
-            head.review(validation[:, [history.tasks.index(name) for name in head.names]])
+
+    def _fitted(self) -> Array:
+        """Each task's shortfall on some of the main rows, measured as on validation data."""
+        crops, scores = np.flatnonzero(self.loader.draws[0].frequencies), History(self.history.tasks)
+        count = min(len(crops), len(self.validation.frequencies), MOST_FITTED_CROPS)
+        self._validate(self.loader, np.random.default_rng(0).choice(crops, count, False), scores)
+        return np.asarray(scores.shortfalls(self.network.tasks)[0])
 
     def _summary(self) -> str:
         history, figures = self.history, []

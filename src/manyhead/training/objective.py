@@ -53,8 +53,6 @@ class Objective(nn.Module):
         self._task_of_column = [task for task, count in enumerate(counts) for _ in range(count)]
         wanted = settings.covariance and self.linear_names
         self.covariance = TaskCovariance(len(self.linear_names)) if wanted else None
-        in_heads = {weight for head in network.heads for weight in head.parameters()}
-        self._shared = [w for w in network.parameters() if w.requires_grad and w not in in_heads]
         powers = [head.power for head in network.heads for _ in head.names]
         self.register_buffer("powers", torch.tensor(powers))
         self.register_buffer("fixed_factors", torch.tensor([task.weight for task in tasks]))
@@ -71,6 +69,20 @@ class Objective(nn.Module):
         """
         weights, scales = self.linear_weights(), self.balancer.coefficients[self._task_of_column]
         return weights.detach().lerp(weights, scales)
+
+    @torch.no_grad()
+    def restore_heads(self) -> None:
+        """Take the balancer's factors out of the heads' gradients, if it asks for that.
+
+        Adam would take a thousand steps to get over a factor that has fallen.
+        """
+        if not self.balancer.guides:
+            return
+        heads = self.network.heads
+        by_head = self.balancer.factors().split([len(head.names) for head in heads])
+        for head, factors in zip(heads, by_head, strict=True):
+            for gradient in (one.grad for one in head.parameters() if one.grad is not None):
+                gradient /= factors.view(-1, *[1] * (gradient.dim() - 1))
 
     def matched(self, batch: Batch) -> list[Matched]:
         with self.hardware.autocast():
@@ -100,7 +112,7 @@ class Objective(nn.Module):
         # Dividing by all processes' labels gives the gradient of a single process.
         labels = self.hardware.total(sums[3].detach())
         error, likelihood, extra = sums[:3] * self.hardware.processes / labels.clamp(min=1)
-        losses = Losses(error, likelihood, extra, self.powers * (labels > 0), self._shared)
+        losses = Losses(error, likelihood, extra, self.powers * (labels > 0))
         shares = self.balancer(losses) * self.fixed_factors
         loss = shares.sum()
         if self.imitation and batch.lesson:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from manyhead.geometry import Array
 from manyhead.tasks import Tally, Task
 from manyhead.tasks.tallies import Total, stacked
 from manyhead.training.loader import Batches
@@ -13,14 +14,16 @@ from manyhead.training.objective import Objective
 
 
 @torch.no_grad()
-def validate(objective: Objective, batches: Batches, size: int) -> Tensor:
-    """Rows of summed error, label count and metric; a column for each task.
+def validate(objective: Objective, batches: Batches, size: int, crops: Array | None = None) -> Tensor:
+    """Rows of summed error, label count and metric; a column for each task. By default of all crops.
 
     The metric is the task's `criterion`, and NaN but for main tasks that a head answers.
     """
     tasks, tallies = objective.network.tasks, defaultdict(list)
     sums = torch.zeros(4, len(tasks), device=objective.hardware.device)
-    for batch in batches.in_order(size):
+    crops = np.arange(len(batches.frequencies)) if crops is None else crops
+    for start in range(0, len(crops), size):
+        batch = batches.batch(crops[start : start + size], None)
         batch = batch._replace(targets=[target.without_teacher() for target in batch.targets])
         matched = objective.matched(batch)
         sums += objective.sums(matched)
