@@ -63,10 +63,13 @@ def transfer_map(
 def plan(
     affinities: Annotated[Path, Argument(metavar="AFFINITIES", help="A table, or a map's folder.")],
     budget: Annotated[float, Option(help="The most that the sources may cost together.")],
-    cost: Annotated[list[str] | None, Option(metavar="TASK=N", help="In place of 1.")] = None,
+    cost: Annotated[list[str] | None, Option(metavar="TASK=N", help="In place of 1 or 0.")] = None,
     importance: Annotated[list[str] | None, Option(metavar="TASK=N", help="In place of 1.")] = None,
     order: Annotated[int | None, Option(help="The most sources in one transfer.")] = None,
     train: Annotated[Path | None, Option(metavar="MODEL", help="Train the plan into here.")] = None,
+    fine_tune: Annotated[
+        bool, Option("--fine-tune", help="With --train: let the sources learn too.")
+    ] = False,
     resume: Resume = False,
     as_json: AsJson = False,
     threads: Threads = None,
@@ -84,8 +87,11 @@ def plan(
     if as_json:
         print_json(chosen)
     else:
-        rows = [[target, " + ".join(sources)] for target, sources in chosen["transfers"].items()]
-        title = f"Label {', '.join(chosen['sources'])}"
+        ways = {target: " + ".join(sources) for target, sources in chosen["transfers"].items()}
+        for target in chosen.get("from_scratch", ()):
+            ways[target] = f"scratch, which beats {ways[target]}"
+        rows = [list(row) for row in ways.items()]
+        title = f"Label {', '.join(chosen.get('labelled', chosen['sources'])) or 'nothing'} in full"
         print_table(title, ["target", "from"], rows, f"Total affinity {chosen['score']:.6f}")
     if train:
-        manyhead.train_plan(affinities, chosen, train, resume=resume)
+        manyhead.train_plan(affinities, chosen, train, fine_tune=fine_tune, resume=resume)

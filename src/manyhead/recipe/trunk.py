@@ -27,7 +27,7 @@ class Trunk(Settings):
     pooling: Literal["average", "flatten"] = "average"
     """How `small` and `swift` make one vector. Flattening keeps positions."""
     members: tuple[Member, ...] = ()
-    """With `name = "joined"`: frozen encoders side by side. `plan --train` writes these."""
+    """With `name = "joined"`: encoders side by side. `plan --train` writes these."""
     context: bool = False
     """Whether the neck also reads the trunk's vector, for tasks like depth that need the scene."""
     skips: bool = True
@@ -52,3 +52,5 @@ class Member(Settings):
     size: tuple[Side, Side]
     weights: str | None = None
     """A model folder's safetensors file."""
+    finer: bool = False
+    """Whether it gives its map of about stride 8 too, beside its last."""

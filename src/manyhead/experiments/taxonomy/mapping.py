@@ -15,7 +15,7 @@ from manyhead.data.pretext import changes_image
 from manyhead.errors import InputError
 from manyhead.experiments.folders import working_in, write_recipe
 from manyhead.experiments.jobs import run_jobs
-from manyhead.experiments.taxonomy.advice import advice, judged
+from manyhead.experiments.taxonomy.advice import advice, better_from_scratch, in_full, judged
 from manyhead.experiments.taxonomy.affinities import (
     Transfer,
     beats,
@@ -24,9 +24,9 @@ from manyhead.experiments.taxonomy.affinities import (
     write_affinities,
 )
 from manyhead.experiments.taxonomy.chains import chains
-from manyhead.experiments.taxonomy.planning import AFFINITIES, solve
+from manyhead.experiments.taxonomy.planning import AFFINITIES, SUMMARY, solve
 from manyhead.experiments.taxonomy.report import write_map_report
-from manyhead.experiments.taxonomy.study import Study, with_built_in_tasks
+from manyhead.experiments.taxonomy.study import Study, unlit, with_built_in_tasks
 from manyhead.experiments.taxonomy.transfers import FULL, SCRATCH, Target
 from manyhead.files import examples_page, local_folder
 from manyhead.ledger import write_output
@@ -37,7 +37,7 @@ from manyhead.training.preparing import portable, prepare
 from manyhead.training.run import train
 
 MOST_BUDGETS = 8
-RESULTS = (AFFINITIES, "map.json", "recipe.toml", "report.html")
+RESULTS = (AFFINITIES, SUMMARY, "recipe.toml", "report.html")
 OUTSIDE_SOURCES = "sources.json"
 
 
@@ -75,7 +75,7 @@ def _write_results(study: Study, root: Path) -> None:
     summary = _summarise(study, targets) | {"sources": _write_sources(study)}
     recipe = study.recipe.but(map=study.recipe.map.but(built_in=()))
     write_recipe(portable(recipe, root, None), study.out / "recipe.toml")
-    write_output(study.out / "map.json", json.dumps(summary, indent=1))
+    write_output(study.out / SUMMARY, json.dumps(summary, indent=1))
     write_map_report(study, targets, summary)
     note(f"{summary['advice']}\nThe report is {study.out / 'report.html'}")
 
@@ -95,7 +95,7 @@ def _write_sources(study: Study) -> dict[str, Any]:
 
 
 def _read_source(folder: Path, name: str) -> Member:
-    path = folder / "map.json"
+    path = folder / SUMMARY
     if (source := json.loads(read_text(path))["sources"][name]) is None:
         source = json.loads(read_text(path := local_folder(folder) / OUTSIDE_SOURCES))[name]
     member = Member.checked(source, path)
@@ -127,45 +127,57 @@ def _summarise(study: Study, targets: list[Target]) -> dict[str, Any]:
     write_affinities(study.out / AFFINITIES, transfers)
     by_name = {target.name: target for target in targets if study.recipe.map.transitive}
     plans = []
-    for budget in range(1, min(len(targets), MOST_BUDGETS) + 1):
-        if found := solve(transfers, budget, {}, {}):
+    labelled = sum(not task.made for task in study.recipe.tasks.values())
+    for budget in range(min(labelled, MOST_BUDGETS) + 1):
+        if found := solve(transfers, budget, {}, {}, study.needs):
+            found["from_scratch"] = better_from_scratch(found, rows)
             plans.append({"budget": budget} | found | judged(found, rows))
     return {
         "advice": advice(plans, rows, study.recipe.tasks, study.recipe.map.labels),
         "plans": plans,
+        "needs": study.needs,
         "chains": [row for one in targets for row in chains(one, by_name)] if by_name else [],
         "transfers": rows,
     }
 
 
 def train_plan(
-    folder: PathLike, plan: dict[str, Any], out: PathLike, *, resume: bool = False
+    folder: PathLike,
+    plan: dict[str, Any],
+    out: PathLike,
+    *,
+    fine_tune: bool = False,
+    resume: bool = False,
 ) -> Path:
-    """Train a plan of the map in `folder` into one model: its sources, frozen, under its targets.
+    """Train a plan of the map in `folder` into one model: its sources under its targets.
 
-    Targets that are not sources learn from as few labels as their readouts had.
+    The sources stay frozen, unless they are to be fine-tuned. Targets that the plan does not label
+    in full learn from as few labels as their readouts had.
     """
     folder = Path(folder) if Path(folder).is_dir() else Path(folder).parent
     recipe, root = read_recipe(folder / "recipe.toml")
-    members = tuple(_read_source(folder, name) for name in plan["sources"])
     dataset = open_dataset(recipe, root, together=False)
     tasks = {}
     for name in plan["transfers"]:
         if changes_image(task := recipe.tasks[name]):
             note(f"{name} is left out, since it needs images of its own")
-        else:
-            share = (
-                1
-                if name in plan["sources"]
-                else recipe.map.labels / dataset.label_count(name, "fit")
-            )
-            tasks[name] = task.but(share=min(share, 1))
+            continue
+        origin = task.made_from if task.made else name  # of its labels
+        if origin and origin not in in_full(plan):
+            share = recipe.map.labels / dataset.label_count(origin, "fit")
+            task = task.but(share=min(share, 1))
+        tasks[name] = task
+    if scratch_first := [name for name in plan.get("from_scratch", ()) if not fine_tune]:
+        note(f"Frozen sources lose to scratch for {', '.join(scratch_first)}; try --fine-tune")
+    sources = sorted({source for name in tasks for source in plan["transfers"][name]})
+    members = tuple(_read_source(folder, name) for name in sources)
     needed = {task.made_from for task in tasks.values() if task.made_from} - tasks.keys()
     tasks |= {name: recipe.tasks[name].but(answer=False, role="auxiliary") for name in needed}
+    made = any(task.made for task in tasks.values())
     planned = recipe.but(
         tasks=tasks,
-        trunk=Trunk(name="joined", members=members, frozen=True, neck=64),
-        augment=recipe.augment.but(light=0, colour=0, blur=0, erase=0),
+        trunk=Trunk(name="joined", members=members, frozen=not fine_tune, neck=64, context=True),
+        augment=unlit(recipe.augment) if made else recipe.augment,
         training=recipe.training.but(epochs=recipe.map.epochs / 2, views=2),
         map=type(recipe.map)(),
     )

@@ -1,9 +1,7 @@
-"""Many shallow readouts from frozen features to one target, trained side by side."""
+"""Many readouts from frozen features to one target, trained side by side."""
 
-import math
-import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,76 +11,65 @@ from torch.nn import functional
 from manyhead.geometry import Array
 from manyhead.nets.headed import Headed
 from manyhead.nets.heads import head_for
+from manyhead.nets.neck import Neck
 from manyhead.nets.network import Network
 from manyhead.nets.targets import ALL, Rows, Target
+from manyhead.nets.trunks.joined import FINE_STRIDE, STRIDE
 from manyhead.recipe import Training
 from manyhead.training.hardware import Hardware
 from manyhead.training.loader import Batch, Batches
 from manyhead.training.loop import Loop
 
-MIXED, HIDDEN = 32, 16
-CLIP = 5.0
+VECTOR_WIDTH = 64
+CLIP = 5.0  # deviations
 
 Sources = tuple[str, ...]
+Maps = Sequence[Tensor]
+"""A source's fine map and its last, each (images, channels, rows, columns)."""
 
 
 class Readouts(Headed):
-    """Each is a 1x1 and a 3x3 convolution under the target's own head. They share no weights.
+    """Each is the neck of the target's own network, under its head. They share no weights.
 
     To the training loop they are so many tasks of one head.
     """
 
     def __init__(
-        self,
-        like: Network,
-        transfers: Sequence[Sources],
-        widths: Mapping[str, int],
-        seed: int,
+        self, like: Network, transfers: Sequence[Sources], features: Mapping[str, Maps], seed: int
     ) -> None:
-        """They answer as `like`, the target's own network, does."""
+        """They answer as `like` does. A batch's front is the maps of `features`, in order."""
         super().__init__()
         stage, (task,) = like.stage, like.tasks.values()
         self._map_shape = tuple(like.map_size[::-1]) if like.neck else ()
         self.stage, self.tasks = stage, {"+".join(sources): task for sources in transfers}
-        self.users = [[i for i, own in enumerate(transfers) if s in own] for s in widths]
+        self._read = [[list(features).index(source) for source in own] for own in transfers]
         kind = head_for(task)
-        head = kind(self.tasks, HIDDEN if kind.stride else 4 * HIDDEN, stage)
-        self._heads = nn.ModuleList([head])
-
-        def drawn(key: str, *shape: int) -> Tensor:
-            """Readouts start alike, so that they differ by their sources alone."""
-            generator = torch.Generator().manual_seed(zlib.crc32(f"{seed} {key}".encode()))
-            return torch.randn(shape, generator=generator) / math.sqrt(math.prod(shape[1:]))
-
-        self.mixing = nn.ParameterList(
-            drawn("mixing", MIXED, width).repeat(len(users), 1)
-            for width, users in zip(widths.values(), self.users, strict=True)
-        )
-        self.spatial = nn.Parameter(
-            drawn("spatial", 4 * HIDDEN, MIXED, 3, 3).repeat(len(transfers), 1, 1, 1)
-        )
-        self.bias = nn.Parameter(torch.zeros(len(transfers) * 4 * HIDDEN))
-        head.weight.data[:] = drawn("head", *head.weight.shape[1:]) * 0.1
+        settings = stage.trunk if kind.stride else stage.trunk.but(neck=VECTOR_WIDTH)
+        self.necks = nn.ModuleList()
+        for sources in transfers:
+            torch.manual_seed(seed)  # so that none depends on which others are trained with it
+            fine, last = (sum(features[s][scale].shape[1] for s in sources) for scale in (0, 1))
+            wanted = FINE_STRIDE if kind.stride else STRIDE
+            self.necks.append(Neck(settings, [fine, last, last], [FINE_STRIDE, STRIDE], wanted))
+        torch.manual_seed(seed)
+        self._heads = nn.ModuleList([head := kind(self.tasks, settings.neck, stage)])
+        head.weight.data[:] = head.weight.data[0].clone()
 
     def hidden(self, front: list[Tensor]) -> Tensor:
-        """(batch, readouts, channels, rows, columns), from each source's channels-last map."""
-        count = len(self.tasks)
-        mixed = front[0].new_zeros(*front[0].shape[:3], count, MIXED, dtype=torch.float32)
-        for features, weight, users in zip(front, self.mixing, self.users, strict=True):
-            mixed[..., users, :] += functional.linear(features, weight).unflatten(-1, (-1, MIXED))
-        planes = mixed.flatten(-2).permute(0, 3, 1, 2)
-        hidden = functional.conv2d(planes, self.spatial, self.bias, padding=1, groups=count)
-        return torch.unflatten(hidden.relu(), 1, (count, -1))
+        """(batch, readouts, channels, rows, columns)."""
+        maps = []
+        for neck, read in zip(self.necks, self._read, strict=True):
+            fine, last = (torch.cat([front[2 * at + scale] for at in read], 1) for scale in (0, 1))
+            maps.append(neck([fine, last, last.mean((2, 3))]))
+        return torch.stack(maps, 1)
 
     def forward(self, front: list[Tensor], rows: Sequence[Rows] = (ALL,)) -> list[Tensor]:
-        (head,), hidden = self.heads, self.hidden(front)[rows[0]].float()
-        if head.stride:
-            own = functional.pixel_shuffle(hidden, 2)
-            if own.shape[3:] != self._map_shape:
-                own = functional.interpolate(own, (HIDDEN, *self._map_shape))
-        else:
-            own = hidden.mean((3, 4))
-        with torch.autocast(hidden.device.type, enabled=False):
+        (head,), own = self.heads, self.hidden(front)[rows[0]].float()
+        if not head.stride:
+            own = own.mean((3, 4))
+        elif own.shape[3:] != self._map_shape:
+            own = functional.interpolate(own, (own.shape[2], *self._map_shape))
+        with torch.autocast(own.device.type, enabled=False):
             return [head.each(own)]
 
 
@@ -94,43 +81,54 @@ class Features(Batches):
     hardware: Hardware
     front: list[Tensor]
     labels: Tensor
+    rows: Array
+    """(views, images): where each lies in `front` and `labels`. The first view is unchanged."""
 
     @property
     def frequencies(self) -> Array:
-        return np.ones(len(self.labels))
+        return np.ones(self.rows.shape[1])
 
     def batch(self, indices: Array, rng: np.random.Generator | None, mine: slice = ALL) -> Batch:
-        rows, device = indices.tolist(), self.hardware.device
+        views = rng.integers(len(self.rows), size=len(indices)) if rng else 0
+        rows, device = self.rows[views, indices].tolist(), self.hardware.device
         labels = self.labels[rows].to(device)
         targets = labels.expand(-1, len(self.network.tasks), *labels.shape[2:])
-        return Batch([features[rows].to(device) for features in self.front], [Target(targets)])
+        layout = torch.channels_last
+        front = [maps[rows].to(device, torch.float32, memory_format=layout) for maps in self.front]
+        return Batch(front, [Target(targets)])
 
 
-def standardised(features: Tensor, training: int) -> Tensor:
-    """Channels last, by the statistics of the first `training` images, clipped as in the paper."""
-    deviation, mean = torch.std_mean(features[:training].float(), (0, 2, 3), keepdim=True)
-    scaled = (features - mean) / (deviation + 0.01 * deviation.mean() + 1e-6)
-    return scaled.clamp(-CLIP, CLIP).permute(0, 2, 3, 1).contiguous()
+def standardised(maps: Tensor, training: int) -> Tensor:
+    """By the statistics of the first `training` images, and clipped as in the paper."""
+    deviation, mean = torch.std_mean(maps[:training].float(), (0, 2, 3), keepdim=True)
+    scaled = (maps - mean) / (deviation + 0.01 * deviation.mean() + 1e-6)
+    return scaled.clamp(-CLIP, CLIP).half()
+
+
+def principal_channels(maps: Tensor, training: int, count: int) -> Tensor:
+    """At most `count` mixtures of the channels: those that vary most in the first images."""
+    if maps.shape[1] <= count:
+        return maps
+    _, axes = torch.linalg.eigh(maps[:training].transpose(0, 1).flatten(1).float().cov())
+    mixing = axes[:, -count:].T[..., None, None]
+    return torch.cat([functional.conv2d(some.float(), mixing) for some in maps.split(training)])
 
 
 def train_readouts(
     like: Network,
     transfers: Sequence[Sources],
-    features: Mapping[str, Tensor],
+    features: Mapping[str, Maps],
     labels: Tensor,
-    training: int,
+    training: Array,
     settings: Training,
     hardware: Hardware,
 ) -> Features:
-    """Train on the first `training` rows. Returns all rows, with the trained readouts."""
+    """Returns the trained readouts with their (views, images) `training` rows."""
     used = {name: features[name] for name in sorted({s for own in transfers for s in own})}
-    widths = {name: maps.shape[-1] for name, maps in used.items()}
-    network = Readouts(like, transfers, widths, settings.seed).to(hardware.device)
-    everything = Features(network, hardware, list(used.values()), labels)
-    fit, nothing = (
-        Features(network, hardware, everything.front, labels[:n]) for n in (training, 0)
-    )
+    network = hardware.place(Readouts(like, transfers, used, settings.seed))
+    front = [one for maps in used.values() for one in maps]
+    fit, count = Features(network, hardware, front, labels, training), training.shape[1]
     with torch.no_grad():
-        network.heads[0].adapt(fit.batch(np.arange(training), None).targets[0].values)
-    Loop(fit, nothing, settings, training).run(None)
-    return everything
+        network.heads[0].adapt(fit.batch(np.arange(count), None).targets[0].values)
+    Loop(fit, replace(fit, rows=training[:, :0]), settings, count).run(None)
+    return fit

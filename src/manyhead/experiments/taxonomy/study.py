@@ -1,6 +1,7 @@
 """The data and the encoders of a map. Whatever was computed before is read from its folder."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +14,15 @@ from torch import Tensor
 from manyhead.data.dataset import Dataset
 from manyhead.data.pretext import PRETEXT_TASKS, changes_image
 from manyhead.errors import InputError, suggestion
+from manyhead.experiments.taxonomy.readouts import Maps, principal_channels, standardised
 from manyhead.files import local_folder, move_folder
 from manyhead.nets.network import Network
 from manyhead.nets.trunks import build_trunk
+from manyhead.nets.trunks.joined import FINE_STRIDE
 from manyhead.paths import locate
 from manyhead.pipelines.single.settings import SingleRecipe
 from manyhead.pipelines.single.train import SingleTrainer
-from manyhead.recipe import Member, Recipe, Trunk
+from manyhead.recipe import Augment, Member, Recipe, Trunk
 from manyhead.runtime.manifest import MANIFEST, Stage, member, model_folder, read_manifest
 from manyhead.settings import fingerprint
 from manyhead.tasks import Category
@@ -32,6 +35,12 @@ from manyhead.training.loader import Loader
 
 UNTOUCHED = "untouched"
 MOST_JUDGED = 500
+FINE_CHANNELS = 64  # that are kept of a source's fine map, which has four times the cells
+
+
+def unlit(augment: Augment) -> Augment:
+    """Only the changes of geometry, since a made label holds for the image's own light."""
+    return augment.but(light=0, shade=0, colour=0, blur=0, erase=0)
 
 
 def with_built_in_tasks(recipe: Recipe) -> Recipe:
@@ -98,14 +107,14 @@ class Study:
         return self._decoded[key]
 
     def task_recipe(self, task: str) -> Recipe:
-        """One task through a bottleneck, since a readout sees only the encoder's last map."""
+        """One task, under a neck that reads as much of the encoder as a readout does."""
         recipe = self.recipe
-        augment = recipe.augment
-        if recipe.tasks[task].made:  # a made label holds for the image's own light only
-            augment = augment.but(light=0, colour=0, blur=0, erase=0)
+        augment = unlit(recipe.augment) if recipe.tasks[task].made else recipe.augment
         if recipe.tasks[task].made == "jigsaw":
             augment = augment.but(mirror=False)
-        trunk = recipe.trunk.but(skips=False, frozen=False, dropout=0)
+        trunk = recipe.trunk.but(
+            skips=True, context=True, neck_stride=FINE_STRIDE, frozen=False, dropout=0, branches=0
+        )
         return recipe.but(tasks={task: recipe.tasks[task]}, trunk=trunk, augment=augment)
 
     def identity(self, task: str) -> str:
@@ -135,7 +144,8 @@ class Study:
         crops = stack(
             (i for split in splits for i in self.crops(task, split)), network.stage, network.tasks
         )
-        return Loader(crops, self.decoded(task).cache, network, self.recipe.augment, self.hardware)
+        augment = unlit(self.task_recipe(task).augment)  # so that all targets share their views
+        return Loader(crops, self.decoded(task).cache, network, augment, self.hardware)
 
     def encoder_folder(self, task: str, few: bool = False) -> Path:
         name = f"scratch-{self.recipe.map.labels}" if few else "full"
@@ -174,10 +184,10 @@ class Study:
         for name, folder in folders.items():
             stage = read_manifest(folder).primary
             weights = str(member(folder, f"{stage.name}.safetensors").resolve())
-            sources[name] = Member(trunk=stage.trunk, size=stage.size, weights=weights)
+            sources[name] = Member(trunk=stage.trunk, size=stage.size, weights=weights, finer=True)
         trunks = {UNTOUCHED: recipe.trunk} | {name: Trunk(name=name) for name in recipe.map.trunks}
         return sources | {
-            name: Member(trunk=t, size=recipe.input.size) for name, t in trunks.items()
+            name: Member(trunk=t, size=recipe.input.size, finer=True) for name, t in trunks.items()
         }
 
     def source_identity(self, source: str) -> str:
@@ -187,23 +197,31 @@ class Study:
         written = Path(one.weights).stat().st_mtime_ns if one.weights else self.recipe.training.seed
         return fingerprint(one, written)
 
+    @property
+    def needs(self) -> dict[str, str | None]:
+        """For each source without labels of its own: the task that it is made from, if any."""
+        tasks = self.recipe.tasks
+        return {
+            name: tasks[name].made_from if name in tasks else None
+            for name in self.sources
+            if name not in tasks or tasks[name].made
+        }
+
     @torch.no_grad()
-    def features(self, source: str, loader: Loader, images: str) -> Tensor:
-        """A source's last map for each of a loader's crops, which `images` identifies."""
-        path = (
-            self.local
-            / "features"
-            / f"{fingerprint(self.source_identity(source), images)}.safetensors"
-        )
-        if not path.exists():
+    def features(self, source: str, batches: Iterable[Tensor], images: str, few: int) -> Maps:
+        """For batches of pixels, which `images` identifies. The first `few` set the scales."""
+        name = fingerprint(self.source_identity(source), images, few)
+        if not (path := self.local / "features" / f"{name}.safetensors").exists():
             torch.manual_seed(self.recipe.training.seed)
             joined = Trunk(name="joined", members=(self.sources[source],))
             trunk = build_trunk(joined, self.recipe.input.depth, self.recipe.input.size)
             self.hardware.place(trunk)
             maps = []
-            for indices in loader.chunks(32):
-                pixels = loader.pixels(indices, loader.changes(indices, None))
+            for pixels in batches:
                 with self.hardware.autocast():
-                    maps.append(trunk.features(pixels)[0].half().cpu())
-            save_tensors({"maps": torch.cat(maps)}, path)
-        return safetensors.torch.load_file(path)["maps"]
+                    maps.append([one.half().cpu() for one in trunk.features(pixels)[:2]])
+            fine, last = map(torch.cat, zip(*maps, strict=True))
+            kept = {"fine": principal_channels(fine, few, FINE_CHANNELS), "last": last}
+            save_tensors({key: standardised(one, few) for key, one in kept.items()}, path)
+        saved = safetensors.torch.load_file(path)
+        return saved["fine"], saved["last"]

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,24 +13,29 @@ from torch import Tensor
 
 from manyhead.console import note
 from manyhead.experiments.taxonomy.affinities import higher_orders, tournament
-from manyhead.experiments.taxonomy.readouts import Features, Sources, standardised, train_readouts
+from manyhead.experiments.taxonomy.readouts import Features, Maps, Sources, train_readouts
 from manyhead.experiments.taxonomy.study import Study
 from manyhead.files import write_text
 from manyhead.geometry import Array
 from manyhead.nets.network import Network
 from manyhead.recipe import Training
 from manyhead.settings import fingerprint
+from manyhead.training.augment import Changes
 from manyhead.training.checkpoint import save_tensors
 from manyhead.training.loader import Batches, Loader
 from manyhead.training.trainer import load_network
 
 READOUTS_AT_A_TIME = 20
 SHOWN = 2
+CROPS_PER_RUN = 32
 FULL, SCRATCH = "full supervision", "from scratch"
 
 
 class Target:
-    """Rows of its images are the few to train on, those to rank on, then those to report on."""
+    """Rows of its images are the few to train on, those to rank on, then those to report on.
+
+    Among features and labels, augmented views of the few follow.
+    """
 
     def __init__(self, study: Study, name: str) -> None:
         self.study, self.name, self.task = study, name, study.recipe.tasks[name]
@@ -97,22 +103,30 @@ class Target:
         return self.study.loader(self.name, self.network(), "few", "val", "test")
 
     @cached_property
-    def labels(self) -> Tensor:
-        loader = self.loader
-        return torch.cat(
-            [loader.targets(i, loader.changes(i, None))[0].values.cpu() for i in loader.chunks(64)]
-        )
+    def _views(self) -> list[tuple[Array, Changes]]:
+        """Some crops at a time, with how they are changed."""
+        loader, settings = self.loader, self.study.recipe.training
+        rng = np.random.default_rng(settings.seed)
+        few = np.array_split(np.arange(self.few), 1 + self.few // CROPS_PER_RUN)
+        plain = [(some, loader.changes(some, None)) for some in loader.chunks(CROPS_PER_RUN)]
+        return plain + [(some, loader.changes(some, rng)) for some in few * (settings.views - 1)]
 
-    def features(self, source: str) -> Tensor:
+    @cached_property
+    def labels(self) -> Tensor:
+        return torch.cat([self.loader.targets(*view)[0].values.cpu() for view in self._views])
+
+    def features(self, source: str) -> Maps:
         decoded, crops = self.study.decoded(self.name), self.loader.crops
         numbers = np.searchsorted(
             [image.planes[0, 0] for split in decoded.splits.values() for image in split],
             crops.planes[:, 0],
         )
+        regions = np.concatenate([changes.regions for _, changes in self._views])
         images = fingerprint(
-            decoded.checksums[None], zlib.crc32(numbers.tobytes() + crops.regions.tobytes())
+            decoded.checksums[None], zlib.crc32(numbers.tobytes() + regions.tobytes())
         )
-        return standardised(self.study.features(source, self.loader, images), self.few)
+        pixels = (self.loader.pixels(*view) for view in self._views)
+        return self.study.features(source, pixels, images, self.few)
 
     def compute(self) -> None:
         for key, few in ((FULL, False), (SCRATCH, True)):
@@ -139,13 +153,17 @@ class Target:
         return recipe.training.but(epochs=recipe.map.epochs, **fixed)
 
     def train(
-        self, transfers: Sequence[Sources], features: dict[str, Tensor] | None = None
+        self, transfers: Sequence[Sources], features: dict[str, Maps] | None = None
     ) -> Features:
         features = features or {
             source: self.features(source) for source in {s for own in transfers for s in own}
         }
         like, hardware, settings = self.loader.network, self.study.hardware, self.settings
-        return train_readouts(like, transfers, features, self.labels, self.few, settings, hardware)
+        plain = np.arange(len(self.loader.crops))
+        augmented = np.arange(len(plain), len(self.labels)).reshape(-1, self.few)
+        views = np.vstack([plain[: self.few], augmented])
+        fit = train_readouts(like, transfers, features, self.labels, views, settings, hardware)
+        return replace(fit, rows=plain[None])
 
     @torch.no_grad()
     def record(self, keys: Sequence[str], batches: Batches) -> None:
@@ -157,7 +175,7 @@ class Target:
             with batches.hardware.autocast():
                 return batches.network(batch.front)[0], batch.targets[0].values
 
-        for indices in batches.chunks(32, start=self.few):
+        for indices in batches.chunks(CROPS_PER_RUN, start=self.few):
             raw, targets = outputs(indices)
             terms = head.terms(raw[:, 0], targets)
             parts = (terms.error, head.misses(raw[:, 0], targets, terms), terms.count)

@@ -1,7 +1,8 @@
-"""Several frozen encoders side by side, as a transfer from several sources needs."""
+"""Several encoders side by side, as a transfer from several sources needs."""
 
 from collections.abc import Callable
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,14 @@ from manyhead.geometry import Size
 from manyhead.nets.trunks.base import Trunk
 
 STRIDE = 16  # of the grid on which the members' maps meet
+FINE_STRIDE = 8
 
 
 class Joined(Trunk):
-    """Each member sees the image at its own size. Their last maps meet on one grid."""
+    """Each member sees the image at its own size. Their last maps meet on one grid.
+
+    Before them come the finer maps of members that give one, on a grid of twice the cells a side.
+    """
 
     def __init__(
         self,
@@ -28,7 +33,9 @@ class Joined(Trunk):
         super().__init__()
         self.sizes = [member.size[::-1] for member in settings.members]
         self.grid = (max(1, size[1] // STRIDE), max(1, size[0] // STRIDE))
-        self.strides = [STRIDE] * len(settings.members)
+        self.finer = [member.finer for member in settings.members]
+        self.strides = [FINE_STRIDE] * sum(self.finer) + [STRIDE] * len(settings.members)
+        self.pretrained = settings.pretrained
         self.members = nn.ModuleList()
         for member in settings.members:
             download = settings.pretrained and member.trunk.pretrained and not member.weights
@@ -44,14 +51,18 @@ class Joined(Trunk):
                 }
                 trunk.load_state_dict(own)
             self.members.append(trunk)
-        self.requires_grad_(False)
+        self.requires_grad_(not settings.frozen)
 
     def features(self, pixels: Tensor) -> list[Tensor]:
-        maps = []
-        for trunk, size in zip(self.members, self.sizes, strict=True):
+        fine, last = [], []
+        for trunk, size, finer in zip(self.members, self.sizes, self.finer, strict=True):
             assert isinstance(trunk, Trunk)
-            maps.append(_resized(trunk.features(_resized(pixels, size))[-2], self.grid))
-        return [*maps, torch.cat([one.mean((2, 3)) for one in maps], 1)]
+            *maps, _ = trunk.features(_resized(pixels, size))
+            last.append(_resized(maps[-1], self.grid))
+            if finer:
+                nearest = np.abs(np.log(np.divide(trunk.strides, FINE_STRIDE))).argmin()
+                fine.append(_resized(maps[nearest], tuple(2 * side for side in self.grid)))
+        return [*fine, *last, torch.cat([one.mean((2, 3)) for one in last], 1)]
 
 
 def _resized(planes: Tensor, size: tuple[int, ...]) -> Tensor:
