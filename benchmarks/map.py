@@ -72,9 +72,9 @@ class ThroughEncoders(readouts.Features):
     encoders: list
 
     def batch(self, indices, rng, mine=None):
-        pixels = self.loader.pixels(indices, self.loader.changes(indices, None))
+        pixels = self.loader.pixels(indices, self.loader.changes(indices, rng))
         with torch.no_grad(), self.hardware.autocast():
-            maps = [encoder.features(pixels)[0].permute(0, 2, 3, 1) for encoder in self.encoders]
+            maps = [one for encoder in self.encoders for one in encoder.features(pixels)[:2]]
         return super().batch(indices, rng)._replace(front=maps)
 
 
@@ -94,13 +94,17 @@ def speed_up(folder, name="depth"):
         target.compute()
         together, candidates, alone = time.perf_counter() - start, target.candidates(), {}
         for order, sources in {len(one): one for one in candidates}.items():
-            members = (Trunk(name="joined", members=(study.sources[s],)) for s in sources)
+            members = (
+                Trunk(name="joined", frozen=True, members=(study.sources[s],)) for s in sources
+            )
             encoders = [study.hardware.place(build_trunk(m, 3, recipe.input.size)) for m in members]
-            widths = {source: target.features(source).shape[-1] for source in sources}
-            network = readouts.Readouts(target.loader.network, [sources], widths, 0)
+            blank = torch.zeros(1, 3, *recipe.input.size[::-1], device=study.hardware.device)
+            maps = {s: one.features(blank)[:2] for s, one in zip(sources, encoders, strict=True)}
+            network = readouts.Readouts(target.loader.network, [sources], maps, 0)
+            parts = study.hardware.place(network), study.hardware, [], target.labels
             fit, nothing = (
-                ThroughEncoders(network, study.hardware, [], labels, target.loader, encoders)
-                for labels in (target.labels[: target.few], target.labels[:0])
+                ThroughEncoders(*parts, np.arange(count)[None], target.loader, encoders)
+                for count in (target.few, 0)
             )
             settings, share = target.settings, 0.2
             loop = Loop(fit, nothing, settings.but(epochs=share * settings.epochs), target.few)

@@ -1,29 +1,31 @@
 """The main task with side labels against the main task alone, where labels say more or less.
 
 As `compare`, but for many runs: nothing is exported, and the network itself is scored, on crops.
+
+    python benchmarks/side_tasks.py DATA CASE --steps N [--scarce] [--method NAME]...
 """
 
-import math
 import tempfile
-import time
 import tomllib
 from contextlib import closing
+from itertools import product
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import typer
-from recipes import SHIPPED, merged
 
 from manyhead.data.dataset import open_dataset
+from manyhead.evaluation.wording import interval_text
 from manyhead.experiments.comparison.variants import alone, main_tasks, variants
 from manyhead.experiments.comparison.verdicts import paired
 from manyhead.pipelines.single.train import SingleTrainer
 from manyhead.recipe import Training, parse_recipe
+from manyhead.runtime.manifest import PRIMARY
 from manyhead.training.crops import stack
 from manyhead.training.hardware import choose_hardware
 from manyhead.training.objective import Objective
 from manyhead.training.validation import validate
+from recipes import SHIPPED, merged
 
 SIDE = {"role": "auxiliary"}
 MOBILE = {"name": "mobilenetv4_conv_small.e2400_r224_in1k", "frozen": False, "neck": 32}
@@ -39,6 +41,11 @@ def cases():
     """By name: a recipe's tables, and the share of the main labels that counts as scarce."""
     mtfl = shipped("tcdcn", training={"batch": 32, "covariance": 0})
     five, dense = mtfl["tasks"]["landmarks"], shipped("tcdcn68")
+    faces = [
+        *dense["sources"],
+        {"path": "faces/mtfl/training.txt", "rename": {"landmarks": "five"}},
+    ]
+    points, near = dense["tasks"] | {"five": five | SIDE}, dense["augment"] | {"zoom": [0.9, 1.6]}
     birds = shipped("birds", input={"size": [128, 128]}, trunk=MOBILE, augment={"mirror": False})
     parts = ("back", "beak", "belly", "breast", "crown", "forehead", "nape", "tail", "throat")
     birds["tasks"] = {
@@ -48,21 +55,7 @@ def cases():
     return {
         "mtfl": (mtfl, 0.022),
         "random": (mtfl | {"tasks": {"landmarks": five, SHUFFLED: mtfl["tasks"][SHUFFLED]}}, 0.022),
-        "300w": (
-            mtfl
-            | {
-                "sources": [*dense["sources"], {"path": "faces/mtfl/training.txt"}],
-                "tasks": {"landmarks": dense["tasks"]["landmarks"], "five": five | SIDE},
-                "augment": dense["augment"] | {"zoom": [0.9, 1.6]},
-            }
-            | {
-                "sources": [
-                    *dense["sources"],
-                    {"path": "faces/mtfl/training.txt", "rename": {"landmarks": "five"}},
-                ]
-            },
-            0.035,
-        ),
+        "300w": (mtfl | {"sources": faces, "tasks": points, "augment": near}, 0.035),
         "scenes": (
             shipped(
                 "scenes",
@@ -79,6 +72,8 @@ def cases():
 
 
 class Unexported(SingleTrainer):
+    """Its recipe's epochs are steps. With `shuffles`, one side task's labels are a coin's."""
+
     shuffles = False
 
     def crops(self, split):
@@ -90,18 +85,41 @@ class Unexported(SingleTrainer):
         return [crop._replace(labels=crop.labels | {SHUFFLED: coin}) for crop, coin in pairs]
 
     def fit(self, stage, loader, validation, settings):
-        """`settings.epochs` are steps here."""
         epochs = settings.epochs * settings.batch / len(loader.crops)
-        started = time.process_time()
         super().fit(stage, loader, validation, settings.but(epochs=epochs))
-        self.seconds, self.network_ = time.process_time() - started, loader.network
 
     def scores(self, split):
-        network = self.network_
+        network = self.networks[PRIMARY]
         crops = stack(self.crops(split), network.stage, self.tasks)
         objective = Objective(network, Training(), self.hardware).to(self.hardware.device).eval()
         metrics = validate(objective, self.loader(crops, network, self.recipe.augment), 32)[2]
-        return {n: v for n, v in zip(network.tasks, metrics.tolist(), strict=True) if not math.isnan(v)}
+        return dict(zip(network.tasks, metrics.tolist(), strict=True))
+
+
+def measure(recipe, data, split, seeds, methods, shuffles=False):
+    """Prints each method's change from the main task alone, in percent of that one's mean."""
+    (task,), hardware, found = main_tasks(recipe), choose_hardware(recipe.training), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        splits = list(dict.fromkeys(["fit", "val", split]))
+        decoded = Unexported.decode(recipe, open_dataset(recipe, data), Path(scratch), splits)
+        with closing(decoded.cache):
+            for seed, (name, own) in product(seeds, variants(recipe, methods, False).items()):
+                work = Path(tempfile.mkdtemp(dir=scratch))
+                trainer = Unexported(
+                    own.with_training(seed=seed), decoded, hardware, work, None, False
+                )
+                trainer.shuffles = shuffles
+                trainer.train_stages()
+                found.setdefault(name, []).append(score := trainer.scores(split)[task])
+                seconds = trainer.histories[PRIMARY].seconds
+                print(f"{name}, seed {seed}: {score:.4f} in {seconds:.0f} s", flush=True)
+    baseline = np.array(found.pop(alone(task)))
+    for name, scores in found.items():
+        change = paired(*(100 * np.divide(own, baseline.mean()) for own in (scores, baseline)))
+        print(
+            f"{name}: {np.mean(scores):.4f} against {baseline.mean():.4f} alone, "
+            f"{change['value']:+.1f}% {interval_text(change)}"
+        )
 
 
 def main(
@@ -109,34 +127,15 @@ def main(
     case: str,
     steps: int = 3000,
     scarce: bool = False,
-    seeds: int = 3,
     split: str = "test",
-    methods: Annotated[list[str] | None, typer.Option("--method")] = None,
+    seed: list[int] = (0, 1, 2),
+    method: list[str] = ("guided",),
 ):
     document, share = cases()[case]
     recipe = parse_recipe(document, case).with_training(epochs=steps)
     (task,) = main_tasks(recipe)
-    recipe = recipe.with_tasks(
-        recipe.tasks | {task: recipe.tasks[task].but(share=share if scarce else 1)}
-    )
-    hardware, found = choose_hardware(recipe.training), {}
-    with tempfile.TemporaryDirectory() as scratch:
-        splits = list(dict.fromkeys(["fit", "val", split]))
-        decoded = Unexported.decode(recipe, open_dataset(recipe, data), Path(scratch), splits)
-        with closing(decoded.cache):
-            for seed in range(seeds):
-                for name, variant in variants(recipe, methods or ["guided"], False).items():
-                    work = Path(tempfile.mkdtemp(dir=scratch))
-                    seeded = variant.with_training(seed=seed)
-                    trainer = Unexported(seeded, decoded, hardware, work, exports=False)
-                    trainer.shuffles = case == "random"
-                    trainer.train_stages()
-                    found.setdefault(name, []).append(score := trainer.scores(split)[task])
-                    print(f"{name}, seed {seed}: {score:.4g} in {trainer.seconds:.0f} s", flush=True)
-    baseline = found.pop(alone(task))
-    for name, scores in found.items():
-        change = paired(np.divide(scores, np.mean(baseline)), np.divide(baseline, np.mean(baseline)))
-        print(name, np.mean(scores), np.mean(baseline), change)
+    kept = {task: recipe.tasks[task].but(share=share if scarce else 1)}
+    measure(recipe.with_tasks(recipe.tasks | kept), data, split, seed, method, case == "random")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,15 @@ import pytest
 import torch
 from scipy import linalg
 
-from manyhead.balancing import BALANCERS, Losses, Progress, TaskCovariance, dynamic, stopping
+from manyhead.balancing import (
+    BALANCERS,
+    Losses,
+    Progress,
+    TaskCovariance,
+    dynamic,
+    guided,
+    stopping,
+)
 from manyhead.balancing.covariance import best_covariance
 from manyhead.recipe import Training
 
@@ -160,9 +168,34 @@ def test_kendall_finds_each_tasks_variance_and_ignores_a_task_without_labels():
     )
 
 
-def test_a_balancer_can_reach_each_tasks_gradient_and_the_step_still_can():
-    shared, zeros = torch.tensor([1.0, 2], requires_grad=True), torch.zeros(2)
-    errors = torch.stack([shared.square().sum(), 3 * shared[0]])
-    assert Losses(errors, zeros, zeros, zeros, [shared]).gradients().tolist() == [[2, 4], [3, 0]]
-    errors.sum().backward()
-    assert shared.grad.tolist() == [5, 4]
+def guided_factors(size, fitted=None, steps=100):
+    """At each step, where the side gradient has this size and the validation shortfall is 1."""
+    balancer, ones, factors = BALANCERS["guided"](AUXILIARY), torch.ones(1, 3), []
+    if fitted is not None:
+        balancer.review(Progress(ones, ones, ones, 0.1, torch.tensor([fitted, 0, 0])))
+    for step in range(steps):
+        balancer.steer(step, steps, lambda: torch.tensor(size))
+        factors.append(balancer.factors().tolist())
+    return np.array(factors)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "share"),
+    [
+        (None, guided.LEAST_SHARE),
+        (np.nan, guided.LEAST_SHARE),  # no validation labels
+        (1.2, guided.LEAST_SHARE),  # it is short of steps
+        (1 - guided.WIDE_GAP / 2, (guided.LEAST_SHARE + guided.MOST_SHARE) / 2),
+        (0.0, guided.MOST_SHARE),  # it knows its few labels by heart
+    ],
+)
+def test_the_side_gradient_is_bounded_by_the_main_tasks_need_and_ends_before_it(fitted, share):
+    factors = guided_factors(30.0, fitted)
+    assert (factors[:, 0] == 1).all()
+    assert factors[:40, 1:] * 30 == pytest.approx(share)
+    assert factors[90:, 1:] == pytest.approx(guided.FADED)
+
+
+@pytest.mark.parametrize("size", [1e-6, 0.0, np.nan])
+def test_a_faint_side_gradient_is_not_amplified(size):
+    assert 0 < guided_factors(size).min() <= guided_factors(size).max() <= 1

@@ -22,7 +22,7 @@ from tiny import TRAINING, TRUNK
 import manyhead
 from manyhead.cli import app
 from manyhead.data.kites import write_table
-from manyhead.recipe import read_recipe
+from manyhead.recipe import parse_recipe, read_recipe
 
 NUMBER = r"[-+]?\d[\d,]*(?:\.\d+)?"
 
@@ -164,6 +164,15 @@ def test_regression(script, printed, tmp_path):
     assert list(read_recipe(tmp_path / "recipe.toml")[0].tasks) == ["colour", "landmarks", "length"]
     with pytest.raises(SystemExit, match="not a checkout"):
         benchmark.main(tmp_path, tmp_path, rounds=1)
+
+
+def test_side_tasks(script, printed, tiny_of, tmp_path):
+    benchmark, (recipe, root) = script("side_tasks"), read_recipe(tiny_of("single").recipe)
+    assert all(parse_recipe(document, name) for name, (document, _) in benchmark.cases().items())
+    sides = {name: recipe.tasks[name].but(role="auxiliary") for name in ("colour", "length")}
+    benchmark.measure(recipe.with_tasks(recipe.tasks | sides), root, "test", [0], ["guided"])
+    together, alone, change = printed("guided: # against # alone, #%")
+    assert change == pytest.approx(100 * (together / alone - 1), abs=0.06)
 
 
 def test_scale(script, printed, tiny_of, tmp_path):

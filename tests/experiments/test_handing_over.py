@@ -18,10 +18,12 @@ def test_advice_counts_only_transferred_targets_and_names_those_better_from_scra
         {"target": t, "sources": ["edges"], "gain": g, "quality": g / 2} for t, g in gains.items()
     ]
     plan = {"sources": ["edges"], "transfers": {target: ["edges"] for target in gains}}
+    plan["labelled"] = []
     assert judged(plan, rows) == pytest.approx({"gain": 0.6, "quality": 0.3})
     text = advice([plan], rows, gains, 128)
-    assert "from scratch on 60% of images" in text
-    assert text.endswith("is better for depth (transfer wins on 35%).")
+    assert "Get normals from edges and 128 labels: that beats training from scratch on 85%" in text
+    assert "Train depth from scratch on 128 labels: transfer wins on only 35%" in text
+    assert "Get depth" not in text
     assert "%" not in advice([plan | {"transfers": {"edges": ["edges"]}}], rows, gains, 128)
 
 

@@ -90,6 +90,17 @@ def test_an_infeasible_budget_is_said_to_be(tmp_path):
             manyhead.plan(path, budget, order=order)
 
 
+def test_a_source_costs_only_the_labels_that_it_needs():
+    affinity = {"edges": 0.2, "normals": 0.5, "classes": 0.4}
+    transfers = [Transfer("x", (source,), value) for source, value in affinity.items()]
+    transfers += [Transfer("y", ("edges",), 0.1), Transfer("y", ("depth", "edges"), 0.2)]
+    needs = {"edges": None, "normals": "depth"}
+    free, one = (solve(transfers, budget, {}, {}, needs) for budget in (0, 1))
+    assert (free["sources"], free["labelled"]) == (["edges"], [])
+    assert (one["sources"], one["labelled"]) == (["depth", "edges", "normals"], ["depth"])
+    assert solve(transfers, 1, {"depth": 2}, {}, needs)["labelled"] == ["classes"]
+
+
 def test_normals_of_a_tilted_plane():
     focal = 32 / np.tan(np.radians(30))
     depth = np.tile(2 / (1 - 0.5 * (np.arange(64) - 31.5) / focal), (48, 1))  # z = 2 + x / 2
@@ -127,6 +138,11 @@ def test_a_map_recovers_a_known_relation_grows_and_trains_its_plan(tmp_path):
     assert max(others, key=lambda transfer: transfer.affinity).sources == ("discs",)
     assert sum(t.affinity for t in first if t.target == "halos") == pytest.approx(1)
 
+    rows = json.loads((out / "map.json").read_text())["transfers"]
+    assert (
+        next(r for r in rows if (r["target"], r["sources"]) == ("halos", ["discs"]))["gain"] > 0.5
+    )
+
     computed = {path: path.stat().st_mtime_ns for path in out.rglob("*.safetensors")}
     settings["map"] |= {
         "built_in": ["jigsaw"],
@@ -145,6 +161,6 @@ def test_a_map_recovers_a_known_relation_grows_and_trains_its_plan(tmp_path):
         ("halos", "bars"),
     }
 
-    model = manyhead.train_plan(out, manyhead.plan(out, 2), tmp_path / "model")
+    model = manyhead.train_plan(out, manyhead.plan(out, 1), tmp_path / "model", fine_tune=True)
     found = manyhead.evaluate(model, table)
     assert min(metric(found, name, "dice") for name in ("halos", "bars")) > 0.6

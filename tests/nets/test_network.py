@@ -1,3 +1,4 @@
+import copy
 from types import SimpleNamespace
 from unittest import mock
 
@@ -11,7 +12,7 @@ from scipy import stats
 from torch import nn
 
 from manyhead import InputError
-from manyhead.balancing import BALANCERS, Progress
+from manyhead.balancing import BALANCERS, Progress, bragman
 from manyhead.nets.heads import HEADS
 from manyhead.nets.network import Network
 from manyhead.nets.targets import Target
@@ -23,10 +24,11 @@ from manyhead.runtime.manifest import Stage
 from manyhead.tasks import Category, Field, Mask, Number, Points
 from manyhead.training.export import export
 from manyhead.training.hardware import Hardware
-from manyhead.training.loader import Batch
+from manyhead.training.loader import Batch, Draw
 from manyhead.training.loop import MOST_GRADIENT_NORM, Loop
 from manyhead.training.objective import Objective
 from manyhead.training.optimizers import orthogonalised
+from manyhead.training.probing import side_gradient_size
 
 TASKS = {
     "category": Category(classes=("a", "b", "c")),
@@ -86,7 +88,11 @@ def test_gradients_are_clipped_without_the_kernels_that_mps_lacks():
     net = network({"y": Number(noise="gaussian")}, width=0.2)
     far_off = batch(net, 1e4)
     loader = SimpleNamespace(
-        network=net, hardware=CPU, frequencies=np.ones(2), batch=lambda *_: far_off
+        network=net,
+        hardware=CPU,
+        draws=[Draw(np.ones(2))],
+        imitation=None,
+        batch=lambda *_: far_off,
     )
     loop = Loop(loader, loader, Training(batch=2, optimizer="adamw"), 2)
     loop.hardware = Hardware(torch.device("mps"), bf16=False)
@@ -115,7 +121,7 @@ def test_a_label_counts_by_its_weight_and_a_teachers_never_in_validation():
 def test_the_joint_likelihood_is_least_at_the_true_variance():
     net = network({"y": Number(noise="gaussian")})
     objective = Objective(net, Training(balancing="bragman"), CPU)
-    objective.balancer.review(Progress(None, None, None, done=1))
+    objective.balancer.beta = 0
     (head,), given = net.heads, batch(net, 3.0)
     head.weight.data.zero_()
     losses = {}
@@ -125,6 +131,46 @@ def test_the_joint_likelihood_is_least_at_the_true_variance():
     assert min(losses, key=losses.get) == 9
     expected = -stats.norm(0, 3).logpdf(3) - np.log(2 * np.pi) / 2
     assert losses[9] == pytest.approx(expected, abs=1e-3)
+
+
+def test_beta_nll_learns_the_same_variance_and_starves_noisy_labels_less():
+    net = network({"y": Number(noise="gaussian")})
+    objective = Objective(net, Training(balancing="bragman"), CPU)
+    (head,), pulls = net.heads, []
+    head.weight.data.zero_()
+    head.bias.data[0, 1] = np.log(9)
+    for step in (0, 100):
+        objective.balancer.steer(step, 100, None)
+        objective.zero_grad()
+        objective(batch(net, 3.0))[0].backward()
+        assert head.bias.grad[0, 1].item() == pytest.approx(0, abs=1e-3)
+        pulls.append(-head.bias.grad[0, 0].item())
+    assert pulls == pytest.approx([3, 3 * 9 ** (bragman.BETA - 1)], rel=1e-3)
+
+
+def reached(net, loss):
+    net.zero_grad()
+    loss.backward(retain_graph=True)
+    return {n for n, w in net.named_parameters() if w.grad is not None and w.grad.any()}
+
+
+def test_values_and_noise_have_branches_of_their_own_and_tasks_can_have_necks():
+    net = network({"a": Field(), "b": Field()}, width=0.2, neck=16, branches=2, shared_neck=False)
+    first, second = net(batch(net, 0.0).front)
+    value, noise = (reached(net, first[:, :, :, output].square().sum()) for output in (0, 1))
+    assert {name.split(".")[0] for name in value & noise} == {"trunk", "neck", "_heads"}
+    assert len(value - noise) == len(noise - value) == 2 * 3  # a convolution and its norm
+    assert {name.split(".")[0] for name in value & reached(net, second.square().sum())} == {"trunk"}
+
+
+def test_the_side_gradient_is_measured_without_changing_anything():
+    net = network({"y": Number(), "z": Number(role="auxiliary")}, width=0.2, dropout=0).train()
+    (head,), objective = net.heads, Objective(net, Training(), CPU)
+    head.weight.data[1] = 7 * head.weight.data[0]
+    before = copy.deepcopy(net.state_dict())
+    assert side_gradient_size(objective, batch(net, 50.0)).item() == pytest.approx(7, rel=1e-3)
+    torch.testing.assert_close(net.state_dict(), before)
+    assert all(weight.grad is None for weight in net.parameters())
 
 
 def test_sampled_heads_equal_whole_passes_with_dropout():

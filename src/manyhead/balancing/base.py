@@ -17,7 +17,7 @@ class Losses:
 
     error: Tensor
     likelihood: Tensor
-    """Negative log-likelihood. It trains only the noise unless the balancer is `joint`."""
+    """Negative log-likelihood. It trains only the noise unless the balancer has a `beta`."""
     extra: Tensor
     power: Tensor
     """The factor of log(scale) in the likelihood; zero for a task without labels."""
@@ -39,10 +39,13 @@ class Progress:
 
 
 class Balancer(nn.Module):
-    """Knows nothing of the network. Its state is all in parameters and buffers."""
+    """Knows nothing of the network. What does not follow from the step is in its state dict."""
 
     auxiliary: Tensor
     coefficients: Tensor
+    beta: float | None = None
+    """If predictions and their noise are trained together: each element's likelihood is multiplied
+    by its detached scale to this power, so that its error weighs `scale ** (beta - 1)`."""
     guides = False
     """Whether it needs `Progress.fitted`, and means its factors for the shared layers only."""
 
@@ -50,11 +53,6 @@ class Balancer(nn.Module):
         super().__init__()
         self.register_buffer("auxiliary", auxiliary)
         self.register_buffer("coefficients", torch.ones(len(auxiliary)))
-
-    @property
-    def joint(self) -> bool:
-        """Whether predictions and their noise are trained together."""
-        return False
 
     def factors(self) -> Tensor:
         return self.coefficients

@@ -1,28 +1,25 @@
 """Bragman et al. (2018): the predicted noise weighs each task, pixel by pixel."""
 
-import torch
+from collections.abc import Callable
+
 from torch import Tensor
 
-from manyhead.balancing.base import Balancer, Losses, Progress
+from manyhead.balancing.base import Balancer, Losses
 
-WARM_UP = 0.15  # of all steps
+BETA = 0.75
+WARM_UP = 0.3  # of all steps
 
 
 class Bragman(Balancer):
-    """The joint likelihood, after a warm-up that keeps hard pixels from being given up early."""
+    """The joint likelihood as beta-NLL (Seitzer et al. 2022), which starves no hard pixel.
 
-    warm: Tensor
+    Beta falls from 1, at which all pixels weigh the same, while the noise is first learned.
+    """
 
-    def __init__(self, auxiliary: Tensor) -> None:
-        super().__init__(auxiliary)
-        self.register_buffer("warm", torch.tensor(False))
-
-    @property
-    def joint(self) -> bool:
-        return bool(self.warm)
+    beta = 1.0
 
     def forward(self, losses: Losses) -> Tensor:
-        return losses.likelihood + losses.extra if self.joint else super().forward(losses)
+        return losses.likelihood + losses.extra
 
-    def review(self, progress: Progress) -> None:
-        self.warm.fill_(progress.done >= WARM_UP)
+    def steer(self, step: int, steps: int, probe: Callable[[], Tensor]) -> None:
+        self.beta = 1 - (1 - BETA) * min(step / steps / WARM_UP, 1)

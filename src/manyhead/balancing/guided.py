@@ -47,7 +47,5 @@ class Guided(Balancer):
         if progress.fitted is None:
             return
         gaps = (1 - progress.fitted / progress.shortfalls[-1])[~self.auxiliary]
-        gaps = gaps[~gaps.isnan()]
-        # The main task with the narrowest gap has the most to lose.
-        need = gaps.min() / WIDE_GAP if len(gaps) else gaps.new_zeros(())
+        need = gaps.nanmean().nan_to_num() / WIDE_GAP  # none, without validation labels
         self.share.copy_(LEAST_SHARE + (MOST_SHARE - LEAST_SHARE) * need.clamp(0, 1))

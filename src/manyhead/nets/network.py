@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from manyhead.errors import InputError
 from manyhead.geometry import Size
+from manyhead.nets.branches import Branches, read_branches
 from manyhead.nets.headed import Headed
 from manyhead.nets.heads import AnyHead, head_for
 from manyhead.nets.neck import Neck
@@ -55,6 +56,17 @@ class Network(Headed):
         }
         self._heads, self.tasks = nn.ModuleList(), {}
         self.add_heads({name: tasks[name] for name in stage.tasks}, stage)
+        on_map = {str(at): head for at, head in enumerate(self.heads) if head.reads == "map"}
+        unshared = [] if stage.trunk.shared_neck else list(on_map)[1:]
+        self.own_necks = nn.ModuleDict({at: self.new_neck(min(strides)) for at in unshared})
+        self.branches = nn.ModuleDict(
+            {
+                at: Branches(stage.trunk.neck, stage.trunk.branches)
+                for at, head in on_map.items()
+                if stage.trunk.branches and head.task.dense
+            }
+        )
+        """As `own_necks`, by the head's place."""
 
     def new_trunk(self, channels: int) -> Trunk:
         return build_trunk(self.stage.trunk, channels, self.stage.size)
@@ -67,7 +79,8 @@ class Network(Headed):
         groups: dict[Any, dict[str, Task]] = defaultdict(dict)
         for name, task in tasks.items():
             kind = self.head_for(task)
-            groups[kind, kind.signature(task)][name] = task
+            apart = kind.reads == "map" and not stage.trunk.shared_neck
+            groups[kind, name if apart else kind.signature(task)][name] = task
         for (kind, _), group in groups.items():
             self._heads.append(kind(group, self.widths[kind.reads], stage))
             self.tasks |= group
@@ -131,22 +144,25 @@ class Network(Headed):
         `keep` holds dropout samples for each shared feature.
         """
         *maps, vector = features
-        shared = {"vector": self._dropped(vector)}
+        shared = {"vector": self._dropped(vector).float()}
         if self.neck is not None:
-            shared["map"] = self._dropped(self.neck(features))
+            shared["map"] = self._dropped(first_map := self.neck(features)).float()
         if "features" in self._reads:
-            shared["features"] = maps[-1]
-        # bf16 has too few digits for coordinates.
-        with torch.autocast(vector.device.type, enabled=False):
-            shared = {key: feature.float() for key, feature in shared.items()}
-            return [
-                head(
-                    shared[head.reads][own],
-                    keep.get(head.reads),
-                    *([pixels[own]] if head.reads_pixels else []),
-                )
-                for head, own in zip(self.heads, rows or repeat(ALL), strict=False)
-            ]
+            shared["features"] = maps[-1].float()
+        outputs = []
+        for place, (head, own) in enumerate(zip(self.heads, rows or repeat(ALL), strict=False)):
+            at, read, kept = str(place), shared[head.reads], keep.get(head.reads)
+            if at in self.own_necks or at in self.branches:
+                read = self.own_necks[at](features) if at in self.own_necks else first_map
+                read = self._dropped(self.branches[at](read) if at in self.branches else read)
+            # bf16 has too few digits for coordinates.
+            with torch.autocast(vector.device.type, enabled=False):
+                if at in self.branches:
+                    outputs.append(read_branches(head, read[own].float(), kept))
+                else:
+                    seen = [pixels[own]] if head.reads_pixels else []
+                    outputs.append(head(read[own].float(), kept, *seen))
+        return outputs
 
     def estimates(
         self, features: list[Tensor], pixels: Tensor, keep: Mapping[str, Tensor]
@@ -177,6 +193,9 @@ class Network(Headed):
         for key, value in other.state_dict().items():
             if not key.startswith("_heads") and key in own and own[key].shape == value.shape:
                 own[key].copy_(value)
+        if not other.own_necks and self.neck is not None:
+            for neck in self.own_necks.values():
+                neck.load_state_dict(self.neck.state_dict())
         self.trunk.pretrained = True
         for head, old in product(self.heads, other.heads):
             if type(old) is not type(head) or old.weight.shape[1:] != head.weight.shape[1:]:

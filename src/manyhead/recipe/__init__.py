@@ -100,6 +100,8 @@ class Recipe(Settings):
             raise ValueError("teacher.lessons: not for objects, blocks or a frozen student")
         if self.teacher and self.teacher.size and self.input.view == "tiles":
             raise ValueError("teacher.size: with tiles, the teacher has the student's")
+        if self.trunk.branches and self.sees_blocks:
+            raise ValueError("trunk.branches: not for a 3D network")
         if (self.input.slices > 1) != self.sees_blocks:
             raise ValueError(
                 "input.slices: more than one is for a 3D network, which finds no objects, takes no "

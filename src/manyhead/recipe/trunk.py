@@ -36,6 +36,10 @@ class Trunk(Settings):
     """Channels of the shared map that per-pixel and heat-map heads read."""
     neck_stride: PositiveInt = 1
     """The finest stride of that map for masks and fields. At 4, they answer every other pixel."""
+    shared_neck: bool = True
+    """Whether all those heads read one neck. With a neck each, they share only the trunk."""
+    branches: NonNegativeInt = 0
+    """Further 3x3 layers for each mask's and field's values alone, and as many for its noise."""
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.05
     """On the last shared layer. Sampled at prediction for the parameter uncertainty."""
 

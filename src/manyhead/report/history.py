@@ -26,6 +26,8 @@ class History:
     """Each task's `criterion` on the validation data; NaN where it has none."""
     factors: list[list[float]] = field(default_factory=list)
     """By which the balancer multiplied each task's loss."""
+    labels: list[float] = field(default_factory=list)
+    """How many labels of each task all steps so far have had; for a per-pixel task, pixels."""
     outputs: list[str] = field(default_factory=list)
     correlation: list[list[float]] = field(default_factory=list)
     """Between the `outputs`, under the task covariance prior."""

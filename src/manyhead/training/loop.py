@@ -154,7 +154,9 @@ class Loop:
         self.objective.eval()
         self.hardware.share_buffers(self.objective)  # each process has its own batch statistics
         history.epochs.append(history.step / self.steps * self.settings.epochs)
-        history.training.append((sums[:, 0].sum(0) / sums[:, 1].sum(0)).tolist())
+        errors, labels = sums[:, :2].sum(0)
+        history.training.append((errors / labels).tolist())
+        history.labels = np.add(history.labels or 0, labels.tolist()).tolist()
         self._validate(self.validation, None, history)
         history.factors.append(self.objective.balancer.factors().tolist())
         curves = history.training, history.validation, history.shortfalls(self.network.tasks)
@@ -179,7 +181,10 @@ class Loop:
 
     def _fitted(self) -> Array:
         """Each task's shortfall on some of the main rows, measured as on validation data."""
-        crops, scores = np.flatnonzero(self.loader.draws[0].frequencies), History(self.history.tasks)
+        crops, scores = (
+            np.flatnonzero(self.loader.draws[0].frequencies),
+            History(self.history.tasks),
+        )
         count = min(len(crops), len(self.validation.frequencies), MOST_FITTED_CROPS)
         self._validate(self.loader, np.random.default_rng(0).choice(crops, count, False), scores)
         return np.asarray(scores.shortfalls(self.network.tasks)[0])

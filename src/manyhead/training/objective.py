@@ -93,12 +93,15 @@ class Objective(nn.Module):
         return torch.cat([self._sums(*one) for one in matched], 1)
 
     def _sums(self, head: AnyHead, raw: Any, target: Target[Any]) -> Tensor:
-        terms, joint = head.terms(head.first_sample(raw), target.values), self.balancer.joint
+        terms, beta = head.terms(head.first_sample(raw), target.values), self.balancer.beta
+        joint = beta is not None
         error = _by_task(terms.error, target.weight)
         likelihood = error if joint else torch.zeros_like(error)
         if terms.log_scale is not None and (joint or head.answers_noise):
             fitted = (terms.error if joint else terms.error.detach()) * (-terms.log_scale).exp()
             each = fitted + head.power * terms.log_scale * terms.count
+            if beta:
+                each = each * (beta * terms.log_scale.detach()).exp()
             likelihood = _by_task(each, target.weight)
         extra = (
             torch.zeros_like(error) if terms.extra is None else _by_task(terms.extra, target.weight)

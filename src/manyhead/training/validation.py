@@ -14,10 +14,13 @@ from manyhead.training.objective import Objective
 
 
 @torch.no_grad()
-def validate(objective: Objective, batches: Batches, size: int, crops: Array | None = None) -> Tensor:
-    """Rows of summed error, label count and metric; a column for each task. By default of all crops.
+def validate(
+    objective: Objective, batches: Batches, size: int, crops: Array | None = None
+) -> Tensor:
+    """Rows of summed error, label count and metric; a column for each task.
 
     The metric is the task's `criterion`, and NaN but for main tasks that a head answers.
+    It is of these `crops`, or else of all.
     """
     tasks, tallies = objective.network.tasks, defaultdict(list)
     sums = torch.zeros(4, len(tasks), device=objective.hardware.device)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 from manyhead.console import note, phase
 from manyhead.data.dataset import open_dataset
 from manyhead.evaluation.scores import score
-from manyhead.experiments.comparison.variants import variants
+from manyhead.experiments.comparison.variants import variants, with_equal_labels
 from manyhead.experiments.comparison.verdicts import conclusion, judge, table_header, table_rows
 from manyhead.experiments.folders import working_in, write_recipe
 from manyhead.experiments.jobs import run_jobs
@@ -27,7 +28,7 @@ from manyhead.training.decoded import DecodedDataset
 from manyhead.training.finishing import finish
 from manyhead.training.hardware import choose_hardware
 from manyhead.training.preparing import portable, prepare
-from manyhead.training.trainer import trainer_for
+from manyhead.training.trainer import Trainer, trainer_for
 
 
 def compare(
@@ -40,7 +41,7 @@ def compare(
     methods: Sequence[str] | None = None,
     leave_out: bool = False,
 ) -> dict[str, Any]:
-    """Train each main task alone, and all tasks under each method, for the same number of steps.
+    """Train each main task alone, and all tasks under each method, on the same labels as often.
 
     Writes `comparison.json`, `report.html` and `best.toml` into `out`. Finished runs are kept.
     The paths that `best.toml` needs go to `OUT.local`.
@@ -70,7 +71,7 @@ def _run_all(
     """Each variant's outcome for each seed, and whether this is the first process."""
     decoded = trainer_for(base.pipeline).decode(base, open_dataset(base, root), local_folder(out))
     results: dict[str, list[Path]] = {name: [] for name in recipes}
-    jobs = {}
+    recipes, jobs = with_equal_labels(recipes, base, decoded), {}
     parent = [(start / MANIFEST).stat().st_mtime_ns] if start else []  # it may be trained again
     for seed in range(base.training.seed, base.training.seed + seeds):
         for name, variant in recipes.items():
@@ -99,8 +100,21 @@ def _run(
         part: {name: found.values() for name, found in scores.items()}
         for part, scores in (("validation", validation), ("test", test))
     }
-    write_text(path, json.dumps({"run": title} | outcome, indent=1))
+    write_text(path, json.dumps({"run": title, "cost": _cost(trainer)} | outcome, indent=1))
     shutil.rmtree(trainer.work)
+
+
+def _cost(trainer: Trainer[Any]) -> dict[str, Any]:
+    """Of all stages: the seconds of training, the weights, and the labels of each task drawn."""
+    labels: Counter[str] = Counter()
+    for history in trainer.histories.values():
+        labels.update(dict(zip(history.tasks, map(round, history.labels), strict=True)))
+    networks = trainer.networks.values()
+    return {
+        "seconds": sum(history.seconds for history in trainer.histories.values()),
+        "weights": sum(weight.numel() for network in networks for weight in network.parameters()),
+        "labels": labels,
+    }
 
 
 def _write_report(out: Path, comparison: dict[str, Any], seeds: int) -> None:

@@ -1,6 +1,7 @@
 """Paired differences over seeds, and what they do and do not show."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from manyhead.evaluation.wording import figure_text, interval_text, print_table
 from manyhead.experiments.comparison.variants import alone, main_tasks
 from manyhead.recipe import Recipe
 
-Outcome = Mapping[str, Mapping[str, Mapping[str, float | None]]]
-"""One run's metrics, by part of the data and task."""
+Outcome = Mapping[str, Any]
+"""One run's `cost`, and its metrics by part of the data and task."""
+COSTS = ("labels", "seconds", "weights")
+MOST_HARM = 0.01  # of a main task's metric, against training alone
 
 
 def paired(values: Sequence[float], baseline: Sequence[float]) -> dict[str, float | None]:
@@ -51,6 +54,7 @@ def judge(recipe: Recipe, outcomes: Mapping[str, Sequence[Outcome]]) -> dict[str
         for variant, own in values[part].items():
             row = {"variant": variant, "values": own, "mean": float(np.mean(own))}
             row["deviation"] = float(np.std(own, ddof=1)) if len(own) > 1 else None
+            row |= _costs(name, [run["cost"] for run in outcomes[variant]])
             if variant != alone(name):
                 row["difference"] = difference = paired(own, values[part][alone(name)])
                 row["verdict"] = verdict(difference, task.higher_is_better)
@@ -59,8 +63,19 @@ def judge(recipe: Recipe, outcomes: Mapping[str, Sequence[Outcome]]) -> dict[str
         for variant, own in values["validation"].items():
             ratio = np.mean(own) / max(np.mean(values["validation"][alone(name)]), 1e-12)
             gains[variant].append(ratio - 1 if task.higher_is_better else 1 - ratio)
-    whole = {variant: sum(some) for variant, some in gains.items() if len(some) == len(mains)}
+    # No gain on one main task makes up for harm to another.
+    whole = {
+        variant: (min(some) >= -MOST_HARM, sum(some))
+        for variant, some in gains.items()
+        if len(some) == len(mains)
+    }
     return {"part": part, "tasks": tasks, "best": max(whole, key=whole.__getitem__, default=None)}
+
+
+def _costs(task: str, costs: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """Means over the seeds. `labels` are those of this task that training drew."""
+    means = {key: fmean(cost[key] for cost in costs) for key in ("seconds", "weights")}
+    return means | {"labels": fmean(cost["labels"].get(task, 0) for cost in costs)}
 
 
 def conclusion(name: str, task: Mapping[str, Any]) -> str:
@@ -88,12 +103,12 @@ def table_rows(task: Mapping[str, Any]) -> list[list[str]]:
         ]
         if difference := row.get("difference"):
             cells[3:] = figure_text(difference["value"]), interval_text(difference), row["verdict"]
-        rows.append(cells)
+        rows.append([*cells, *(f"{row[key]:,.0f}" for key in COSTS)])
     return rows
 
 
 def table_header(task: Mapping[str, Any]) -> list[str]:
-    return ["variant", task["metric"], "s.d.", "less alone", "95% interval", "verdict"]
+    return ["variant", task["metric"], "s.d.", "less alone", "95% interval", "verdict", *COSTS]
 
 
 def print_comparison(comparison: Mapping[str, Any]) -> None:

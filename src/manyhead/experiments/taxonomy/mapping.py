@@ -32,6 +32,7 @@ from manyhead.files import examples_page, local_folder
 from manyhead.ledger import write_output
 from manyhead.paths import PathLike
 from manyhead.recipe import Member, Trunk, read_recipe
+from manyhead.tasks import Task
 from manyhead.text import read_text
 from manyhead.training.preparing import portable, prepare
 from manyhead.training.run import train
@@ -157,22 +158,26 @@ def train_plan(
     folder = Path(folder) if Path(folder).is_dir() else Path(folder).parent
     recipe, root = read_recipe(folder / "recipe.toml")
     dataset = open_dataset(recipe, root, together=False)
+
+    def afforded(name: str) -> Task:
+        task = recipe.tasks[name]
+        origin = task.made_from if task.made else name  # of its labels
+        if origin is None or origin in in_full(plan):
+            return task
+        return task.but(share=min(recipe.map.labels / dataset.label_count(origin, "fit"), 1))
+
     tasks = {}
     for name in plan["transfers"]:
-        if changes_image(task := recipe.tasks[name]):
+        if changes_image(recipe.tasks[name]):
             note(f"{name} is left out, since it needs images of its own")
-            continue
-        origin = task.made_from if task.made else name  # of its labels
-        if origin and origin not in in_full(plan):
-            share = recipe.map.labels / dataset.label_count(origin, "fit")
-            task = task.but(share=min(share, 1))
-        tasks[name] = task
-    if scratch_first := [name for name in plan.get("from_scratch", ()) if not fine_tune]:
-        note(f"Frozen sources lose to scratch for {', '.join(scratch_first)}; try --fine-tune")
+        else:
+            tasks[name] = afforded(name)
+    if (losing := plan.get("from_scratch")) and not fine_tune:
+        note(f"For {', '.join(losing)}, frozen sources do worse than none; try --fine-tune")
     sources = sorted({source for name in tasks for source in plan["transfers"][name]})
     members = tuple(_read_source(folder, name) for name in sources)
     needed = {task.made_from for task in tasks.values() if task.made_from} - tasks.keys()
-    tasks |= {name: recipe.tasks[name].but(answer=False, role="auxiliary") for name in needed}
+    tasks |= {name: afforded(name).but(answer=False, role="auxiliary") for name in needed}
     made = any(task.made for task in tasks.values())
     planned = recipe.but(
         tasks=tasks,

@@ -77,6 +77,11 @@ class Head[Kind: Task, Labels: Tensor | BoxLabels = Tensor, Raw = Tensor](nn.Mod
         """For each task, and for each cell of a map."""
 
     @property
+    def noise_outputs(self) -> int:
+        """Of a per-pixel head: how many of the last outputs are the logarithm of a scale."""
+        return 1
+
+    @property
     def linear_outputs(self) -> list[str]:
         """Names of the leading outputs that are answers, linear in the shared vector."""
         return []

@@ -39,6 +39,10 @@ class NumberHead(Head[Quantity]):
         return 2 * self.task.shape[0]
 
     @property
+    def noise_outputs(self) -> int:
+        return self.task.shape[0]
+
+    @property
     def linear_outputs(self) -> list[str]:
         return [""] if self.stride is None else []
 
