@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -17,6 +19,8 @@ from signs import SHAPES, SIZE, write_signs
 
 import manyhead
 from manyhead import geometry
+from manyhead.data.dataset import open_dataset
+from manyhead.data.scenes import by_image
 from manyhead.nets.targets import BoxLabels
 from manyhead.pipelines.detect.assignment import CELLS_PER_OBJECT, assign
 from manyhead.pipelines.detect.heads import (
@@ -30,11 +34,12 @@ from manyhead.pipelines.detect.heads import (
 from manyhead.pipelines.detect.loader import mosaics, on_grids
 from manyhead.pipelines.detect.selection import select
 from manyhead.pipelines.detect.settings import Detector
-from manyhead.recipe import Trunk
+from manyhead.recipe import Trunk, read_recipe
 from manyhead.runtime.graph import Graph
 from manyhead.runtime.manifest import Stage, read_manifest
-from manyhead.tasks import Outline
+from manyhead.tasks import Calibration, Outline
 from manyhead.tasks.boxes import Boxes
+from manyhead.training.calibrating import calibrate
 from manyhead.training.quantize import quantize
 
 SEEDS = st.integers(0, 2**31)
@@ -232,6 +237,16 @@ def test_the_answers_for_a_stretched_image_are_stretched_with_it(signs, tmp_path
         assert tips[1] == pytest.approx(tips[0] * (2, 1), abs=0.05, nan_ok=True)
         narrow, stretched = (mask.decode(own["outline"]["rle"]) for own in (one, other))
         assert (narrow.repeat(2, 1) != stretched).sum() < 0.1 * stretched.sum()
+
+
+def test_three_validation_images_get_help_with_the_thresholds(signs, tmp_path):
+    model = manyhead.load(shutil.copytree(signs[1], tmp_path / "few"))
+    dataset = open_dataset(*read_recipe(signs[1].parent / "recipe.toml"))
+    val, held_out = (by_image(dataset.splits[name]) for name in ("val", "calibration"))
+    few = {"val": [*chain(*val[:3])], "calibration": [*chain(*held_out[:10])]}
+    model.calibration["objects"] = Calibration()
+    calibrate(model, replace(dataset, splits=dataset.splits | few))
+    assert len(model.calibration["objects"].thresholds) == len(SHAPES)
 
 
 def test_int8_leaves_scores_and_boxes_their_digits(signs, tmp_path):

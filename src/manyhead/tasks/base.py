@@ -57,6 +57,8 @@ class Task(Settings):
     """The error of an answer that is plainly wrong, if answers are right or wrong."""
     when_all_missed: ClassVar[Mapping[str, float]] = {}
     """The metrics that still have a value if none of the labelled objects was found."""
+    calibrated: ClassVar[bool] = True
+    """Whether held-out data has any say in its answers."""
     tuned: ClassVar[bool] = False
     """Whether `tune` has anything to choose."""
     widens: ClassVar[bool] = False

@@ -37,6 +37,8 @@ class Outline(Ranked):
 
     kind: Literal["outline"] = "outline"
 
+    calibrated = False
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (1, 2)

@@ -73,11 +73,12 @@ class Pairs:
 def calibrate(model: Model, dataset: Dataset, refits: bool = False) -> dict[str, Scores]:
     """Updates the model and its manifest. Returns its scores on the validation data.
 
-    If training `refits`, its data is scarce, so the calibration data helps to set thresholds.
-    They then serve a network with fewer false alarms, and so move only half way from the default.
+    Where data is scarce, as it is if training `refits`, the calibration data helps to set
+    thresholds. A refit has fewer false alarms, so they then move only half way from the default.
     """
     # Tuning comes first, since a threshold decides which objects are answered.
-    tuning = dataset.splits["val"] + (dataset.splits["calibration"] if refits else [])
+    scarce = refits or len(set(map(group_of, dataset.splits["val"]))) < FEWEST_GROUPS
+    tuning = dataset.splits["val"] + (dataset.splits["calibration"] if scarce else [])
     tune(model, evidence(model, Pairs(model, dataset, tuning), tuned_tasks(model)))
     for name in tuned_tasks(model) if refits else ():
         tuned = model.calibration[name]

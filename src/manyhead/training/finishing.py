@@ -12,7 +12,6 @@ from manyhead.files import move_folder, write_text
 from manyhead.runtime.aligning import mean_shape
 from manyhead.runtime.manifest import Manifest, read_seen
 from manyhead.runtime.model import Model
-from manyhead.tasks import Outline
 from manyhead.tasks.objects import Ranked
 from manyhead.training.calibrating import calibrate
 from manyhead.training.handover import RECIPE, data_terms, parents_of, recipe_without_paths
@@ -64,7 +63,7 @@ def finish(trainer: Trainer[Any]) -> Validated:
         _int8_if_as_good(trainer) if trainer.recipe.int8 else _calibrated(trainer, trainer.folder)
     )
     for name, calibration in model.calibration.items():
-        if not (calibration.holds or isinstance(model.tasks[name], Outline)):
+        if model.tasks[name].calibrated and not calibration.holds:
             note(f"{name}: {calibration.groups} held-out groups are too few to calibrate on")
     return model, scores
 
