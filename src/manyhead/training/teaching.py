@@ -60,6 +60,7 @@ class Course:
         self.record = Teaching(like_held_out=unlabelled.like_held_out)
         fit = plain.decoded.splits["fit"]
         self.gaps = [row for row, image in enumerate(fit) if has_gaps(image, plain.recipe.tasks)]
+        self.fills = bool(self.gaps or unlabelled.names)
 
     @property
     def obstacle(self) -> str | None:
@@ -68,7 +69,7 @@ class Course:
         main = (name for name, task in dataset.tasks.items() if task.role == "main")
         if not any(dataset.label_count(name, "val") for name in main):
             return "no validation data could show whether it helps"
-        if not (self.gaps or self.unlabelled.names or self.settings.lessons):
+        if not (self.fills or self.settings.lessons):
             return "no label is missing, and no unlabelled image is left"
         return None
 
@@ -125,12 +126,15 @@ class Course:
         trainer = self._new(self.plain.recipe.with_each_training(shortened), decoded, role)
         trainer.start, trainer.earlier = self.plain.start, earlier.networks if earlier else {}
         trainer.teacher = strong.networks[PRIMARY] if strong and self.settings.lessons else None
+        settings, rows = self.settings, self.settings.rows * self.fills
+        later = (1 - settings.alone) * (1 - number / settings.rounds) / share
+        trainer.work_after = later if number else later * (1 + rows)
         trainer.train_stages()
         return trainer
 
     def _labelled_by(self, student: Trainer[Any], strong: Trainer[Any] | None) -> DecodedDataset:
         """The data set, with the teacher's labels in its gaps and on the unlabelled images."""
-        decoded, fills = self.plain.decoded, bool(self.gaps or self.unlabelled.names)
+        decoded, fills = self.plain.decoded, self.fills
         members = members_of(student, strong, self.settings.views) if fills else []
         if not fills and strong is None:
             return decoded

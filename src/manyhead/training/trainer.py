@@ -69,6 +69,8 @@ class Trainer[OwnRecipe: Recipe](ABC):
     """By stage: the networks to go on from."""
     teacher: Network | None = None
     """Whose features the primary stage is to imitate."""
+    work_after: float = 0
+    """Of those that the run trains next, as a multiple of its own."""
     _waiting: list[Callable[[], None]] = field(default_factory=list)
 
     manifest_type: ClassVar[type[Manifest]]
@@ -234,7 +236,7 @@ class Trainer[OwnRecipe: Recipe](ABC):
         done, works = len(self.histories), self.works
         loop.title = f"Stage {done + 1} of {len(works)} ({name})" if len(works) > 1 else "Training"
         loop.title += f" of the {self.role}" if self.role else ""
-        loop.work_after = sum(works[done + 1 :]) / works[done]
+        loop.work_after = (sum(works[done + 1 :]) + self.work_after * sum(works)) / works[done]
         if self.hardware.rank == 0:
             size = sum(weight.numel() for weight in network.parameters())
             note(
