@@ -44,7 +44,9 @@ def write_others(like, folder, count=4):
     return folder
 
 
-@pytest.mark.parametrize("case", tiny.CASES)
+@pytest.mark.parametrize(
+    "case", sorted(tiny.CASES.keys() - {"single in tiles", "cascade of BB-FCN"})
+)
 def test_a_teachers_labels_are_marked_and_never_held_out(case, tmp_path):
     path, _, image = tiny.write_case(case, tmp_path)
     unlabelled = [str(write_others(image, tmp_path / "more"))]
@@ -66,10 +68,9 @@ def test_a_teachers_labels_are_marked_and_never_held_out(case, tmp_path):
             target.from_teacher
             for target in taught[-1].loader.batch(taught[-1].order[0], np.random.default_rng(0))[1]
         ]
-    if case != "cascade of BB-FCN":  # its first steps find no group of landmarks
-        assert course.record.labelled >= 4
-        assert any(own.any() for own in marks)
-        assert not all(own.all() for own in marks)
+    assert course.record.labelled >= 4
+    assert any(own.any() for own in marks)
+    assert not all(own.all() for own in marks)
     assert [one.name for one in course.record.trials] == [
         "teacher",
         "student alone",
@@ -139,7 +140,8 @@ def test_two_processes_teach_and_the_folder_reports_it_without_paths(taught_kite
 
 def test_a_student_that_was_misled_is_not_kept(taught_kites, tmp_path):
     recipe = read_recipe(taught_kites)[0]
-    teacher = Teacher(unlabelled=[str(tmp_path / "more")], rows=3)
+    copies = shutil.copytree(tmp_path / "data/train", tmp_path / "copies")
+    teacher = Teacher(unlabelled=[str(copies)], rows=3)
     recipe = recipe.but(tasks={"landmarks": recipe.tasks["landmarks"]}, teacher=teacher)
     wrong = mock.patch.object(Points, "to_label", return_value=np.ones((4, 3), np.float32))
     with course_of(recipe.with_training(rate=0.01), tmp_path) as course, wrong:

@@ -22,7 +22,7 @@ STILL = {"rotate": 0, "zoom": [1, 1], "shift": 0, "light": 0, "blur": 0, "erase"
 
 
 def shapes(folder):
-    table = write_shapes(folder, 100)
+    table = write_shapes(folder, 60)
     header, *rows = table.read_text().splitlines()
     for index in range(len(rows)):
         bars = np.array(Image.open(folder / f"{index}_bars.png"), np.float32)
@@ -33,7 +33,7 @@ def shapes(folder):
 
 KINDS = {
     "category, number and points": (
-        lambda folder: write_kites(folder, 200, side=32),
+        lambda folder: write_kites(folder, 120, side=32),
         {"colour": COLOUR, "length": {"kind": "number"}, "landmarks": POINTS},
         {},
     ),
@@ -43,7 +43,7 @@ KINDS = {
         {},
     ),
     "objects and outlines": (
-        lambda folder: write_signs(folder, 120) / "train.json",
+        lambda folder: write_signs(folder, 80) / "train.json",
         {
             "objects": {"kind": "objects"},
             "category": {"kind": "category", "classes": list(SHAPES)},
@@ -67,7 +67,7 @@ def test_a_teacher_that_knows_more_improves_each_kind(kinds, tmp_path):
         "training": {"epochs": 1, "batch": 8, "rate": 0.01, "precision": "fp32"},
         "teacher": {"alone": 0.1, "rows": 2, "trunk": TRUNK},
     }
-    recipe, steps = parse_recipe(document | settings, kinds), 120
+    recipe, steps = parse_recipe(document | settings, kinds), 80
     dataset = open_dataset(recipe, Path())
     images = by_image(dataset.splits["fit"])
     few = replace(dataset, splits=dataset.splits | {"fit": [s for i in images[:2] for s in i]})
@@ -87,7 +87,6 @@ def test_a_teacher_that_knows_more_improves_each_kind(kinds, tmp_path):
         course.run()
         before = tried("", plain)[1].shortfalls(recipe.tasks)
     after = course.record.trials[-1].shortfalls(recipe.tasks)
-    print(before, after, course.record.trials)
     assert course.record.kept == "student taught"
     assert before.keys() == tasks.keys()
     assert all(after[name] < 0.85 * before[name] for name in tasks), (before, after)

@@ -47,7 +47,7 @@ def configure(survey: Survey, source: Source, tasks: dict[str, Task]) -> Configu
     """All but the schedule, which is measured on the result."""
     chosen = _student(survey, source, tasks)
     recipe = chosen.recipe()
-    takes_lessons = survey.small and recipe.takes_lessons and not recipe.trunk.frozen
+    takes_lessons = survey.small and recipe.takes_lessons
     teacher = teaching.teacher(survey, chosen.tasks, recipe.input, takes_lessons)
     return replace(chosen, sections=chosen.sections | {"teacher": teacher}) if teacher else chosen
 

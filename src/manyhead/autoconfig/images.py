@@ -14,6 +14,8 @@ FOUNDATION_PATCH = 14
 FOUNDATION_SIDE, FOUNDATION_DENSE_SIDE = 280, 392
 FINE_TUNED = "resnet18.a1_in1k"
 MOBILE = "mobilenetv4_conv_small.e2400_r224_in1k"
+DISCERNING = "mobilenetv3_large_100.ra_in1k"  # slower, and better at telling classes apart
+FROZEN_STAGES = 3  # they take half of a step, and few photos would not improve them
 POINTS_STAGES = 4  # the last one is coarse, and has most of the weights
 FROM_SCRATCH = "The small built-in trunk, from scratch: no download."
 SMALL_SET = 4000  # images: up to here, frozen features beat fine-tuning in the time
@@ -54,10 +56,19 @@ def _few_points(survey: Survey, tasks: Tasks) -> bool:
     return suits_pretrained(survey) and few_labels(survey) and _only_points(tasks)
 
 
+def _small_classifier(survey: Survey, tasks: Tasks) -> bool:
+    """Of few photos, so that a foundation model teaches it."""
+    few = survey.small and suits_pretrained(survey) and survey.images <= SMALL_SET
+    return few and not (_dense(tasks) or _only_points(tasks))
+
+
 def trunk(survey: Survey, tasks: Tasks) -> Choice[Trunk]:
     if _few_points(survey, tasks):
         reason = "Points on few photos: a pretrained MobileNetV4, fine-tuned (a 15 MB download)."
         return Choice(Trunk(name=MOBILE, layers=POINTS_STAGES), reason)
+    if _small_classifier(survey, tasks):
+        reason = "Small: a pretrained MobileNetV3, fine-tuned (a 22 MB download)."
+        return Choice(Trunk(name=DISCERNING, frozen=FROZEN_STAGES), reason)
     if suits_pretrained(survey) and survey.small and not _only_points(tasks):
         settings = (
             Trunk(name=MOBILE, context=True, neck_stride=4) if _dense(tasks) else Trunk(name=MOBILE)
@@ -110,7 +121,7 @@ def shown(survey: Survey, tasks: Tasks, chosen: Trunk) -> Choice[Input]:
         size = fitted(survey.size, FOUNDATION_DENSE_SIDE, FOUNDATION_PATCH)
     elif chosen.name == FOUNDATION:
         size = FOUNDATION_SIDE, FOUNDATION_SIDE
-    elif chosen.name == MOBILE:
+    elif chosen.name in (MOBILE, DISCERNING):
         few = SIDE if survey.gpu else FEW_POINTS_SIDE_ON_CPU
         side = few if _only_points(tasks) else TAUGHT_SIDE if few_labels(survey) else SIDE
         size = fitted(survey.size, min(survey.size.max(), side), 32)
@@ -148,6 +159,8 @@ def augment(survey: Survey, tasks: Tasks) -> Choice[Augment]:
     if _dense(tasks):
         rotate = 0 if _has_directions(tasks) else 8
         return Choice(settings.but(zoom=(0.9, 1.2), rotate=rotate, erase=0, blur=0), reason)
+    if _small_classifier(survey, tasks):  # the more that crops differ, the more lessons say
+        settings = settings.but(zoom=(0.9, 1.6), shift=0.1)
     if _few_points(survey, tasks):
         settings = settings.but(
             stretch=0.15, light=0.3, shade=0.25, colour=0.4, blur=0.15, erase=0.4
@@ -172,6 +185,6 @@ def averages_mirrored(tasks: Tasks) -> bool:
 
 def training(survey: Survey, tasks: Tasks, chosen: Trunk) -> Training:
     """Few labels gain more from many steps than from steady ones."""
-    tuned = chosen.name == MOBILE and few_labels(survey) and not survey.gpu
+    tuned = chosen.name in (MOBILE, DISCERNING) and few_labels(survey) and not survey.gpu
     settings = Training(batch=16 if _dense(tasks) or tuned else 32)
     return settings.but(rate=0.002) if chosen.frozen else settings

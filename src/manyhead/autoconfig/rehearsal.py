@@ -49,6 +49,7 @@ def rehearse(recipe: Recipe, dataset: Dataset, stacks: bool) -> Pace:
     recipe = recipe.but(trunk=recipe.trunk.but(pretrained=False))
     hardware, kind = choose_hardware(recipe.training, together=False), trainer_for(recipe.pipeline)
     epochs, fixed, view = list[float](), START_SECONDS, 0.0
+    answer = validating = 0.0
     calibrated = 2 * counts["val"] + counts["calibration"]
     if any(task.widens for task in recipe.tasks.values()):
         calibrated += len(CHANGES) * (1 if stacks else min(counts["val"], MOST_HARDER_SLICES))
@@ -56,16 +57,16 @@ def rehearse(recipe: Recipe, dataset: Dataset, stacks: bool) -> Pace:
 
     class Rehearsal(kind):  # type: ignore[misc, valid-type]
         def cached(self, loader: Loader, views: int, seed: int) -> Loader:
-            nonlocal view, fixed
+            nonlocal view, fixed, answer
             _warm_up(loader)
             started, cached = time.perf_counter(), CachedLoader(loader, 1, seed)
             each = (time.perf_counter() - started) / len(images)
-            view += each * counts["fit"]
+            view, answer = view + each * counts["fit"], answer + each
             fixed += each * (counts["val"] + scored)
             return cached
 
         def fit(self, stage: Stage, loader: Loader, validation: Loader, settings: Training) -> None:
-            nonlocal fixed
+            nonlocal fixed, answer, validating
             loop, per_image = Loop(loader, validation, settings, 1), len(loader.crops) / len(images)
             crops = per_image * counts["fit"] * (NEGATIVES if epochs else 1)
             step = MEASURING * _seconds_per_step(loop)
@@ -76,16 +77,20 @@ def rehearse(recipe: Recipe, dataset: Dataset, stacks: bool) -> Pace:
             plain = 1 - loader.settings.focus  # of the crops, those that prediction has too
             judged = ROUNDS * validated + SCORING_COST * scored * per_image * plain
             layers = sum(one.dim() > 1 for one in loader.network.parameters())
-            fixed += _seconds_per_validated(loop) * judged
+            fixed += (each := _seconds_per_validated(loop)) * judged
+            answer += each * per_image * plain
+            validating += each * ROUNDS * validated
             exports = 2 if settings.refit or recipe.int8 else 1
             fixed += exports * (EXPORT_SECONDS + EXPORT_SECONDS_PER_LAYER * layers)
 
     with tempfile.TemporaryDirectory() as scratch:
         started, decoded = time.perf_counter(), kind.decode(recipe, few, Path(scratch))
-        fixed += (time.perf_counter() - started) / len(images) * (sum(counts.values()) + scored)
+        decoding = (time.perf_counter() - started) / len(images)
+        fixed += decoding * (sum(counts.values()) + scored)
         with closing(decoded.cache), torch.random.fork_rng([]):
             Rehearsal(recipe, decoded, hardware, Path(scratch), exports=False).train_stages()
-    return Pace(fixed, tuple(epochs), view)
+    trial = counts["val"] * (SCORING_COST * answer + decoding)
+    return Pace(fixed, tuple(epochs), view, counts["fit"], answer, decoding, validating, trial)
 
 
 def _warm_up(loader: Loader) -> None:

@@ -34,7 +34,7 @@ def assume_pace(recipe: Recipe, survey: Survey) -> Pace:
     crops = survey.boxes.count if survey.boxes and stages > 1 else survey.images
     epoch = crops * survey.slices * np.prod(recipe.input.size) / ASSUMED_PIXELS_PER_SECOND
     pace = Pace(ASSUMED_FIXED_SECONDS, (epoch,) * stages, images=survey.images)
-    if recipe.trunk.frozen:
+    if recipe.trunk.frozen is True:
         return replace(pace, epochs=(epoch / 4,), view=3 * epoch, answer=3 * epoch / survey.images)
     return replace(pace, answer=stages * epoch / 3 / survey.images)
 

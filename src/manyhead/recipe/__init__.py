@@ -96,7 +96,7 @@ class Recipe(Settings):
             raise ValueError("input.channels: photos have 3; use scaling = 'range' for others")
         if self.training.refit and (self.int8 or not self.refits):
             raise ValueError("training.refit: not for objects, glimpses or int8")
-        if self.teacher and self.teacher.lessons and (not self.takes_lessons or self.trunk.frozen):
+        if self.has_lessons and (not self.takes_lessons or self.trunk.frozen is True):
             raise ValueError("teacher.lessons: not for objects, blocks or a frozen student")
         if self.teacher and self.teacher.size and self.input.view == "tiles":
             raise ValueError("teacher.size: with tiles, the teacher has the student's")
@@ -108,6 +108,10 @@ class Recipe(Settings):
                 "glimpses and cannot start from a 2D one"
             )
         return self
+
+    @property
+    def has_lessons(self) -> bool:
+        return bool(self.teacher and self.teacher.lessons)
 
     def conflict(self, task: Task) -> str | None:
         """Why the task cannot be learned with the other settings."""

@@ -183,7 +183,7 @@ class Trainer[OwnRecipe: Recipe](ABC):
         )
         if self.teacher and self.recipe.teacher and stage.name == PRIMARY and not only:
             loader = LessonLoader(loader, self.teacher, self.recipe.teacher.lessons, settings.seed)
-        elif network.trunk.has_front and self.caches_features:
+        elif network.trunk.has_front and self.caches_features and not self.recipe.has_lessons:
             loader = self.cached(loader, settings.views, settings.seed)
             validation = self.cached(validation, 1, 0) if len(validation.crops) else validation
         self.fit(stage, loader, validation, settings)
