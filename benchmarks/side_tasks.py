@@ -29,6 +29,12 @@ from recipes import SHIPPED, merged
 
 SIDE = {"role": "auxiliary"}
 MOBILE = {"name": "mobilenetv4_conv_small.e2400_r224_in1k", "frozen": False, "neck": 32}
+COARSE = {
+    "input": {"size": [48, 48], "scale": 3},
+    "trunk": {"width": 0.4, "neck": 16},
+    "training": {"batch": 8},
+}
+MOST_VALIDATED = 96  # crops in a round
 SHUFFLED = "gender"
 
 
@@ -39,7 +45,12 @@ def shipped(name, **changes):
 
 def cases():
     """By name: a recipe's tables, and the share of the main labels that counts as scarce."""
-    mtfl = shipped("tcdcn", training={"batch": 32, "covariance": 0})
+    mtfl = shipped(
+        "tcdcn",
+        input={"size": [44, 44]},
+        trunk={"width": 0.5},
+        training={"batch": 16, "covariance": 0},
+    )
     five, dense = mtfl["tasks"]["landmarks"], shipped("tcdcn68")
     faces = [
         *dense["sources"],
@@ -67,7 +78,7 @@ def cases():
             0.06,
         ),
         "birds": (birds | {"training": {"batch": 16, "rate": 0.002}}, 0.25),
-        "mr_ct": (shipped("mr_ct", tasks={"tissue": SIDE}, training={"batch": 8}), 0.03),
+        "mr_ct": (shipped("mr_ct", tasks={"tissue": SIDE}, **COARSE), 0.02),
     }
 
 
@@ -83,6 +94,9 @@ class Unexported(SingleTrainer):
         coins = np.random.default_rng(len(crops)).integers(2, size=(len(crops), 1))
         pairs = zip(crops, coins, strict=True)
         return [crop._replace(labels=crop.labels | {SHUFFLED: coin}) for crop, coin in pairs]
+
+    def most_validated(self, stage):
+        return MOST_VALIDATED
 
     def fit(self, stage, loader, validation, settings):
         epochs = settings.epochs * settings.batch / len(loader.crops)

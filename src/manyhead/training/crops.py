@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyhead import geometry
+from manyhead.data.scenes import REGION
 from manyhead.geometry import Array
 from manyhead.runtime.manifest import Stage
 from manyhead.tasks import Category, Task
@@ -156,6 +157,11 @@ def _of_people(crops: Sequence[Crop], taught: Taught) -> list[Crop]:
     ]
 
 
+def leading(tasks: Mapping[str, Task]) -> set[str]:
+    """The main tasks, less the region of interest, which is learned only for their sake."""
+    return {name for name, task in tasks.items() if task.role == "main" and name != REGION}
+
+
 def _frequencies(crops: Sequence[Crop], tasks: Mapping[str, Task]) -> tuple[Array, Array]:
     """Crops that label the same tasks share draws by the root of their number.
 
@@ -163,7 +169,7 @@ def _frequencies(crops: Sequence[Crop], tasks: Mapping[str, Task]) -> tuple[Arra
     Auxiliary labels have no say in how crops with a main one are drawn. Also returns which crops
     have only auxiliary labels: together, they are drawn no more often than the others.
     """
-    main = {name for name, task in tasks.items() if task.role == "main"}
+    main = leading(tasks)
     patterns = [frozenset(i.labels.keys() & main or i.labels.keys() & tasks.keys()) for i in crops]
     totals: dict[frozenset[str], float] = defaultdict(float)
     for crop, pattern in zip(crops, patterns, strict=True):

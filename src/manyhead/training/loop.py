@@ -23,6 +23,7 @@ from manyhead.report.history import History
 from manyhead.tasks import Task
 from manyhead.training.averaging import WeightAverage
 from manyhead.training.checkpoint import Checkpoint, changing_state
+from manyhead.training.crops import leading
 from manyhead.training.loader import Batch, Batches, Orders
 from manyhead.training.objective import Objective
 from manyhead.training.optimizers import build_optimizers, schedule
@@ -180,14 +181,15 @@ class Loop:
         history.metrics.append(metrics.tolist())
 
     def _fitted(self) -> Array:
-        """Each task's shortfall on some of the main rows, measured as on validation data."""
+        """Each leading task's shortfall on some of the main rows, measured as on validation data."""
         crops, scores = (
             np.flatnonzero(self.loader.draws[0].frequencies),
             History(self.history.tasks),
         )
         count = min(len(crops), len(self.validation.frequencies), MOST_FITTED_CROPS)
         self._validate(self.loader, np.random.default_rng(0).choice(crops, count, False), scores)
-        return np.asarray(scores.shortfalls(self.network.tasks)[0])
+        judged = leading(tasks := self.network.tasks).intersection(self.network.deciding)
+        return np.where([name in judged for name in tasks], scores.shortfalls(tasks)[0], np.nan)
 
     def _summary(self) -> str:
         history, figures = self.history, []
