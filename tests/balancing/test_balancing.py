@@ -171,8 +171,8 @@ def test_kendall_finds_each_tasks_variance_and_ignores_a_task_without_labels():
 def guided_factors(size, fitted=None, steps=100):
     """At each step, where the side gradient has this size and the validation shortfall is 1."""
     balancer, ones, factors = BALANCERS["guided"](AUXILIARY), torch.ones(1, 3), []
-    if fitted is not None:
-        balancer.review(Progress(ones, ones, ones, 0.1, torch.tensor([fitted, 0, 0])))
+    for _ in range(30 * (fitted is not None)):
+        balancer.review(Progress(ones, ones, ones, 0.1, ones.new_tensor([fitted, 0, 0])))
     for step in range(steps):
         balancer.steer(step, steps, lambda: torch.tensor(size))
         factors.append(balancer.factors().tolist())
@@ -185,7 +185,7 @@ def guided_factors(size, fitted=None, steps=100):
         (None, guided.LEAST_SHARE),
         (np.nan, guided.LEAST_SHARE),  # no validation labels
         (1.2, guided.LEAST_SHARE),  # it is short of steps
-        (1 - guided.WIDE_GAP / 2, (guided.LEAST_SHARE + guided.MOST_SHARE) / 2),
+        (1 - np.mean(guided.GAPS), (guided.LEAST_SHARE + guided.MOST_SHARE) / 2),
         (0.0, guided.MOST_SHARE),  # it knows its few labels by heart
     ],
 )
@@ -194,6 +194,17 @@ def test_the_side_gradient_is_bounded_by_the_main_tasks_need_and_ends_before_it(
     assert (factors[:, 0] == 1).all()
     assert factors[:40, 1:] * 30 == pytest.approx(share)
     assert factors[90:, 1:] == pytest.approx(guided.FADED)
+
+
+def test_a_side_task_counts_only_while_it_learns_what_carries_over():
+    balancer, (training, validation) = (
+        BALANCERS["guided"](AUXILIARY),
+        map(torch.tensor, overfitting()),
+    )
+    for errors, counts in ((validation, [True, False]), (training, [True, True])):
+        balancer.review(Progress(training, errors, errors, 0.5, training[-1]))
+        balancer.steer(0, 100, lambda: torch.tensor(1.0))
+        assert (balancer.factors()[1:] > 0.1).tolist() == counts
 
 
 @pytest.mark.parametrize("size", [1e-6, 0.0, np.nan])
