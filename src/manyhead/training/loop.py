@@ -181,11 +181,9 @@ class Loop:
         history.metrics.append(metrics.tolist())
 
     def _fitted(self) -> Array:
-        """Each leading task's shortfall on some of the main rows, measured as on validation data."""
-        crops, scores = (
-            np.flatnonzero(self.loader.draws[0].frequencies),
-            History(self.history.tasks),
-        )
+        """The leading tasks' shortfalls on some main rows, measured as on validation data."""
+        crops = np.flatnonzero(self.loader.draws[0].frequencies)
+        scores = History(self.history.tasks)
         count = min(len(crops), len(self.validation.frequencies), MOST_FITTED_CROPS)
         self._validate(self.loader, np.random.default_rng(0).choice(crops, count, False), scores)
         judged = leading(tasks := self.network.tasks).intersection(self.network.deciding)
