@@ -54,7 +54,6 @@ def error(history):
 def test_other_points_on_all_kites_stand_in_for_most_of_the_main_ones(trained):
     few = {"wings": WINGS | {"share": 0.02}}
     alone, helped = trained(few), trained(few | {"ends": ENDS | SIDE})
-    print(error(alone), error(helped), np.round(helped.factors, 2)[:, 1])
     assert helped.labels[0] == alone.labels[0]
     assert error(helped) < 0.85 * error(alone)
 
@@ -62,6 +61,5 @@ def test_other_points_on_all_kites_stand_in_for_most_of_the_main_ones(trained):
 def test_random_side_labels_are_turned_off_and_cost_far_less_than_at_equal_weights(trained):
     tasks = {"wings": WINGS} | COINS
     guided, equal = trained(tasks), trained(tasks, balancing="equal")
-    print(error(guided), error(equal), np.round(guided.factors, 2)[:, 1])
     assert np.median(guided.factors[4:12], 0)[1:].mean() < 0.02
     assert error(guided) < 0.85 * error(equal)
