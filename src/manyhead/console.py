@@ -105,6 +105,7 @@ def progress() -> Progress:
         TimeRemainingColumn(),
         console=console,
         transient=True,
+        auto_refresh=console.is_interactive,  # or `track` would count only on a terminal
         redirect_stdout=False,
         disable=not console.is_interactive,
     )
