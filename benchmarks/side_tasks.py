@@ -125,8 +125,10 @@ def measure(recipe, data, split, seeds, methods, shuffles=False):
                 trainer.shuffles = shuffles
                 trainer.train_stages()
                 found.setdefault(name, []).append(score := trainer.scores(split)[task])
-                seconds = trainer.histories[PRIMARY].seconds
-                print(f"{name}, seed {seed}: {score:.4f} in {seconds:.0f} s", flush=True)
+                history = trainer.histories[PRIMARY]
+                losses = dict(zip(history.tasks, history.validation[history.chosen], strict=True))
+                listed = ", ".join(f"{one} {loss:.3f}" for one, loss in losses.items())
+                print(f"{name}, seed {seed}: {score:.4f}. Validation losses: {listed}", flush=True)
     baseline = np.array(found.pop(alone(task)))
     for name, scores in found.items():
         change = paired(*(100 * np.divide(own, baseline.mean()) for own in (scores, baseline)))
