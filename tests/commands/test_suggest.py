@@ -32,6 +32,16 @@ def test_the_shortlist_stays_small_and_takes_the_best_of_each_scene():
     assert longest < 2 * FEWEST_KEPT
 
 
+def test_frames_in_which_nothing_was_found_are_told_apart():
+    rng, shortlist = np.random.default_rng(0), Shortlist(4)
+    scenes = rng.uniform(0, 255, (3, 64))
+    for frame in range(400):
+        described = frame >= 300
+        embedding = np.ones(16) if described else scenes[frame // 100] + rng.normal(size=64)
+        shortlist.add(frame, Appraisal({"objects": 1}, 0, embedding, described))
+    assert sorted(frame // 100 for frame, _ in shortlist.picks()) == [0, 1, 2, 3]
+
+
 def test_it_picks_the_odd_one_once_and_nothing_that_was_learned(kite_model, kites, tmp_path):
     pool = shutil.copytree(kites.parent / "test", tmp_path / "pool")
     for name in ("odd.png", "odd again.png"):

@@ -13,6 +13,7 @@ import manyhead
 from manyhead.data.dataset import open_dataset
 from manyhead.data.images import read_picture
 from manyhead.data.kites import write_table
+from manyhead.evaluation.scores import score
 from manyhead.recipe import read_recipe
 from manyhead.tasks.base import DISAGREEMENT
 from manyhead.tasks.drift import STRANGENESS, fit_familiarity
@@ -105,6 +106,15 @@ def test_evaluate_tells_the_marked_apart(kite_model, kites, real, tmp_path):
     assert parts["unfamiliar"]["samples"] == len(NOISE) + sum(one.unfamiliar for one in real)
     usual, odd = (parts[mark]["metrics"]["nme"]["value"] for mark in ("familiar", "unfamiliar"))
     assert usual < metric(evaluation, "landmarks", "nme") < odd
+
+
+def test_a_detector_s_image_counts_with_its_mark_though_nothing_is_found(tiny_of):
+    tiny = tiny_of("detect")
+    model, dataset = manyhead.load(tiny.model, threshold=1), open_dataset(*read_recipe(tiny.recipe))
+    assert not model.predict(tiny.image).objects
+    scores = score(model, dataset.scenes(dataset.splits["val"]))
+    for own in (scores["objects"], scores["category"]):
+        assert sum(len(part.samples) for part in own.by_mark().values()) == len(own.samples) > 0
 
 
 def test_a_folder_of_format_1_says_that_it_cannot_tell(capsys):

@@ -168,7 +168,7 @@ class Scores:
         )
 
     def by_mark(self) -> dict[str, Scores]:
-        """The familiar and the unfamiliar samples, if any. A missed object is neither."""
+        """The familiar and the unfamiliar samples. A cascade's missed object is neither."""
         parts = {key: np.flatnonzero(self.tally.get(key, 0)) for key in ("familiar", "unfamiliar")}
         return {key: self.subset(rows.tolist()) for key, rows in parts.items() if len(rows)}
 

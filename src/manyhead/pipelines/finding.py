@@ -1,19 +1,15 @@
 """What the pipelines that find objects share."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from manyhead.data.images import Picture
-from manyhead.data.scenes import Scene
 from manyhead.geometry import Pyramid
-from manyhead.pipelines.matching import pairs_of
 from manyhead.recipe import Input, Recipe
 from manyhead.runtime.manifest import Manifest
-from manyhead.runtime.predictor import Pair, Predictor
+from manyhead.runtime.predictor import Predictor
 from manyhead.runtime.runner import slice_of
-from manyhead.tasks import OBJECTS, Calibration, Objects, Task
-from manyhead.tasks.boxes import Instances
+from manyhead.tasks import OBJECTS, Objects, Task
 
 
 def objects_task(tasks: Mapping[str, Task]) -> Objects:
@@ -44,11 +40,3 @@ class FindingPredictor[OwnManifest: Manifest](Predictor[OwnManifest]):
     @property
     def boxes_are(self) -> Literal["find"]:
         return "find"
-
-    @abstractmethod
-    def find_all(self, picture: Picture) -> Instances:
-        """Also the objects that score too low to be reported, which average precision counts."""
-
-    def pairs(self, scene: Scene, calibration: Mapping[str, Calibration]) -> Iterator[Pair]:
-        found = self.find_all(scene.picture)
-        return pairs_of(found, scene, self.manifest.tasks, calibration[OBJECTS])

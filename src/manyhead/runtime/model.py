@@ -159,12 +159,12 @@ class Model:
     def widened_pair(self, pair: Pair) -> Pair:
         """With its mark, and its error bars as wide as its distance makes them."""
         familiarity = self.manifest.familiarity
-        if familiarity is None or pair.estimate is None or not pair.distances:
+        if familiarity is None or not pair.distances:
             return pair
-        return pair._replace(
-            estimate=self._widened_one(pair.name, pair.estimate, pair.distance),
-            unfamiliar=bool(familiarity.marks(pair.distance)),
-        )
+        pair = pair._replace(unfamiliar=bool(familiarity.marks(distance := pair.distance)))
+        if pair.estimate is None:
+            return pair
+        return pair._replace(estimate=self._widened_one(pair.name, pair.estimate, distance))
 
     def widened(self, estimates: Estimates) -> Estimates:
         """Those of one image or object, with error bars as wide as its distance makes them."""

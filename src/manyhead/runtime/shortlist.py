@@ -31,7 +31,8 @@ class Appraisal(NamedTuple):
     novelty: float
     """Its strangeness over the limit: above 1, it is marked as unfamiliar."""
     embedding: Array
-    """Empty if the model found nothing to describe."""
+    described: bool = True
+    """Whether the embedding is the model's. If it found nothing to describe, it is a thumbnail."""
 
 
 def appraise(model: Model, picture: Picture) -> Appraisal:
@@ -57,10 +58,8 @@ def appraise(model: Model, picture: Picture) -> Appraisal:
                 else:
                     found[name].append(tasks[name].uncertainty(*given[1:]))
     uncertainties = {name: float(np.mean(own)) for name, own in found.items()}
-    if (familiarity := model.manifest.familiarity) is None:
-        return Appraisal(uncertainties, 0, _thumbnail(picture))
-    if not described:
-        return Appraisal(uncertainties, 0, np.empty(0))
+    if (familiarity := model.manifest.familiarity) is None or not described:
+        return Appraisal(uncertainties, 0, _thumbnail(picture), described=False)
     farthest = max(row[FAMILIARITY]["distance"][STRANGENESS] for row in described)
     novelty = farthest / familiarity.limit
     embedding = np.mean([row[FAMILIARITY]["embedding"] for row in described], 0)
@@ -68,7 +67,6 @@ def appraise(model: Model, picture: Picture) -> Appraisal:
 
 
 def _thumbnail(picture: Picture) -> Array:
-    """For a model whose graphs give no embedding."""
     plane = picture.planes[len(picture.planes) // 2, ..., 0]
     return cv2.resize(plane, THUMBNAIL, interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
 
@@ -115,7 +113,7 @@ class Shortlist[Place]:
         if not self._inputs:
             return []
         worths = np.array([self._worth(own) for _, own in self._inputs]) + 1e-6
-        places = _places([own.embedding for _, own in self._inputs])
+        places = _places([own for _, own in self._inputs])
         apart, chosen = np.full(len(worths), UNLIKE), list[int]()
         for _ in range(min(count, len(worths))):
             gains = worths * apart
@@ -131,9 +129,15 @@ class Shortlist[Place]:
         return "; ".join(reasons) or "unlike the other picks"
 
 
-def _places(embeddings: list[Array]) -> Array:
-    """In units of their own spread, so that the frames of one video can be told apart too."""
-    rows = np.zeros((len(embeddings), max(map(len, embeddings))), np.float32)
-    for row, embedding in zip(rows, embeddings, strict=True):
-        row[: len(embedding)] = embedding
-    return np.asarray(rows / (np.sqrt(rows.var(0).sum()) or 1))
+def _places(appraisals: list[Appraisal]) -> Array:
+    """In units of their own spread, so that the frames of one video can be told apart too.
+
+    Embeddings and thumbnails each have their own columns, and a first one sets them apart.
+    """
+    described = np.array([own.described for own in appraisals])
+    columns = [UNLIKE * described[:, None]]
+    for kind in np.unique(described):
+        rows = np.array([own.embedding for own in appraisals if own.described == kind])
+        columns.append(places := np.zeros((len(appraisals), rows.shape[1])))
+        places[described == kind] = rows / (np.sqrt(rows.var(0).sum()) or 1)
+    return np.hstack(columns, dtype=np.float32)

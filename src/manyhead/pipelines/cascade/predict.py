@@ -1,20 +1,22 @@
 """Proposing an image's objects, then confirming each and answering its tasks on a crop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from manyhead import geometry
 from manyhead.data.images import Picture
+from manyhead.data.scenes import Scene
 from manyhead.geometry import Array, Pyramid
 from manyhead.pipelines.cascade import finder, grouping
 from manyhead.pipelines.cascade.settings import FINDER, CascadeManifest
 from manyhead.pipelines.finding import FindingPredictor, middle_slice, objects_task
+from manyhead.pipelines.matching import pairs_of
 from manyhead.runtime.aligning import fitted_turn
 from manyhead.runtime.manifest import PRIMARY
-from manyhead.runtime.predictor import Options, Prediction
-from manyhead.tasks import CATEGORY, OBJECTS, Estimates
+from manyhead.runtime.predictor import Options, Pair, Prediction
+from manyhead.tasks import CATEGORY, OBJECTS, Calibration, Estimates
 from manyhead.tasks.boxes import Instances
 from manyhead.tasks.calibration import sigmoid
 
@@ -56,7 +58,12 @@ class CascadePredictor(FindingPredictor[CascadeManifest]):
     def _read(self, pyramid: Pyramid, boxes: Array) -> list[Estimates]:
         return list(self.second_stage.run(pyramid, self.second_stage.stage.around(boxes)))
 
+    def pairs(self, scene: Scene, calibration: Mapping[str, Calibration]) -> Iterator[Pair]:
+        found = self.find_all(scene.picture)
+        return pairs_of(found, scene, self.manifest.tasks, calibration[OBJECTS])
+
     def find_all(self, picture: Picture) -> Instances:
+        """Also the objects that score too low to be reported, which average precision counts."""
         pyramid = middle_slice(picture, self.manifest.input)
         finds_boxes = OBJECTS in self.finder.stage.tasks
         boxes, logits, rows = (self._by_boxes if finds_boxes else self._by_points)(pyramid)

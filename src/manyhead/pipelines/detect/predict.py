@@ -1,6 +1,6 @@
 """A detector's objects in a picture, joined over its tiles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from manyhead import geometry
 from manyhead.data.images import Picture
+from manyhead.data.scenes import Scene
 from manyhead.geometry import Array
 from manyhead.namespaces import namespace_of
 from manyhead.pipelines.detect.selection import LEAST_SCORE, select
@@ -18,8 +19,9 @@ from manyhead.pipelines.detect.settings import (
     side_scales,
 )
 from manyhead.pipelines.finding import FindingPredictor, middle_slice, objects_task
+from manyhead.pipelines.matching import pairs_of
 from manyhead.runtime.manifest import PRIMARY
-from manyhead.runtime.predictor import Options, Prediction
+from manyhead.runtime.predictor import Options, Pair, Prediction, distances_of
 from manyhead.runtime.runner import mean_of, rows_of
 from manyhead.tasks import CATEGORY, FAMILIARITY, OBJECTS, Calibration, Estimates, Outline
 from manyhead.tasks.boxes import Instances
@@ -69,8 +71,12 @@ class DetectPredictor(FindingPredictor[DetectManifest]):
         tasks = self._estimates(found, nearest, boxes, picture)
         yield Prediction(instances=Instances.given(boxes, tasks))
 
-    def find_all(self, picture: Picture) -> Instances:
-        return self._find(picture, self._candidates(picture), LEAST_SCORE)
+    def pairs(self, scene: Scene, calibration: Mapping[str, Calibration]) -> Iterator[Pair]:
+        """The image has a mark even if nothing is found in it, and so have its missed objects."""
+        found = self._candidates(scene.picture)
+        instances = self._find(scene.picture, found, LEAST_SCORE)
+        for pair in pairs_of(instances, scene, self.manifest.tasks, calibration[OBJECTS]):
+            yield pair._replace(distances=distances_of(found.familiarity))
 
     def _find(self, picture: Picture, found: Candidates, least: float) -> Instances:
         kept = select(found.boxes, found.scores, least, self.manifest.detector.overlap)
