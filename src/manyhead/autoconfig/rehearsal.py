@@ -16,7 +16,7 @@ from manyhead.data.scenes import by_image
 from manyhead.errors import InputError
 from manyhead.recipe import Recipe, Training
 from manyhead.runtime.manifest import Stage
-from manyhead.training.calibrating import MOST_HARDER_SLICES
+from manyhead.training.calibrating import GROUPS_FOR_LIMIT, MOST_FITTED_SLICES, MOST_HARDER_SLICES
 from manyhead.training.harder import CHANGES
 from manyhead.training.hardware import choose_hardware
 from manyhead.training.loader import CachedLoader, Loader
@@ -51,6 +51,10 @@ def rehearse(recipe: Recipe, dataset: Dataset, stacks: bool) -> Pace:
     epochs, fixed, view = list[float](), START_SECONDS, 0.0
     answer = validating = 0.0
     calibrated = 2 * counts["val"] + counts["calibration"]
+    lacking = max(GROUPS_FOR_LIMIT - counts["val"] - counts["calibration"], 0)
+    calibrated += min(
+        lacking, MOST_FITTED_SLICES // MOST_HARDER_SLICES if stacks else counts["fit"]
+    )
     if any(task.widens for task in recipe.tasks.values()):
         calibrated += len(CHANGES) * (1 if stacks else min(counts["val"], MOST_HARDER_SLICES))
     scored = calibrated * (2 if recipe.int8 else 1) + counts["test"] + EXAMPLES_DRAWN
