@@ -11,11 +11,14 @@ from helpers import run
 from PIL import Image
 
 import manyhead
+from manyhead.commands.prelabel import Prelabeller
 from manyhead.data.sources import read_sources
 from manyhead.data.video import read_frame, video_writer
 from manyhead.errors import InputError
 from manyhead.recipe import Source
+from manyhead.runtime.manifest import read_manifest
 from manyhead.runtime.shortlist import FEWEST_KEPT, Appraisal, Shortlist
+from manyhead.tasks import Objects
 
 
 def test_the_shortlist_stays_small_and_takes_the_best_of_each_scene():
@@ -95,6 +98,26 @@ def test_every_pipeline_writes_a_source_for_its_recipe(tiny, tmp_path):
     samples, problems = read_sources([Source(path="round")], tmp_path, tasks)
     assert len({pick["image"] for pick in picks}) == len({s.image for s in samples}) == 3
     assert not [problem for problem in problems if problem.fatal]
+
+
+def test_a_project_of_one_animal_gets_a_table_of_one(tiny_of, tmp_path):
+    tiny = tiny_of("cascade")
+    for solitary in (False, True):
+        shutil.copytree(tiny.model, folder := tmp_path / f"model-{solitary}")
+        read_manifest(folder).but(solitary=solitary).save(folder)
+        model, out = manyhead.load(folder, threshold=0.001), tmp_path / f"round-{solitary}"
+        Prelabeller(model, out, "deeplabcut").write([{"image": str(tiny.image)}])
+        assert ("individuals" not in next(out.rglob("*.csv")).read_text()) == solitary
+
+
+def test_a_round_of_points_teaches_the_finder_as_the_first_source_does(kite_model, film, tmp_path):
+    manyhead.suggest(kite_model, film, 3, out=tmp_path / "round", format="deeplabcut")
+    tasks = {"landmarks": manyhead.load(kite_model).tasks["landmarks"], "objects": Objects()}
+    first = Source(path="round", boxes="find", complete=True, margin=0.5)
+    sources = [first, Source(path="round"), Source(path="round", complete=False)]
+    samples, _ = read_sources(sources, tmp_path, tasks)
+    assert [s.complete and not s.from_points for s in samples] == [True] * 6 + [False] * 3
+    assert samples[3].box == pytest.approx(samples[0].box)
 
 
 def test_classes_go_into_folders(tiny_of, tmp_path):

@@ -88,6 +88,9 @@ class Prelabeller:
     def _answered(self, pick: Line, images: Path) -> Answered:
         stem = self._free_stem(pick)
         result = self.model.predict(path := _copied(pick, images / stem))
+        if result.found and self.format == "deeplabcut" and self.model.manifest.solitary:
+            # A second animal would make it a table that the user's project cannot open.
+            result.found = [max(result.found, key=lambda one: one.score)]
         maps = {n: {k: own[k] for k in PLAIN_MAPS if k in own} for n, own in result.maps.items()}
         replace(result, maps=maps, saved=result.saved).save_maps(self.out / "labels" / stem)
         return answered_of(result, {"image": path})

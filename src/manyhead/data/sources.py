@@ -91,8 +91,14 @@ def read_sources(
 ) -> tuple[list[Sample], list[Problem]]:
     """The sources' notes are added to `notes`."""
     samples, problems = [], []
+    boxed_by_points: Source | None = None
     for index, source in enumerate(sources):
         reading = read_source(source.for_tasks(tasks), root)
+        if _has_points_and_no_boxes(reading):
+            if source.boxes == "find" and source.complete:
+                boxed_by_points = source
+            elif boxed_by_points and source.boxes is None and source.complete is None:
+                source = _boxed_like(boxed_by_points, source, reading)
         for sample in reading.samples:
             sample.source = index
         samples += labelled(reading, source, tasks)
@@ -100,6 +106,20 @@ def read_sources(
         if notes is not None:
             notes += reading.notes
     return samples, problems
+
+
+def _has_points_and_no_boxes(reading: Reading) -> bool:
+    labels = (raw for sample in reading.samples for raw in sample.raw.values())
+    boxless = all(sample.box is None for sample in reading.samples)
+    return boxless and any(isinstance(raw, Marks) for raw in labels)
+
+
+def _boxed_like(earlier: Source, source: Source, reading: Reading) -> Source:
+    """For more of the same, such as a round of corrections, which must teach the finder too."""
+    for sample in reading.samples:
+        sample.complete = True
+    own = source.model_dump(include={"margin"}, exclude_defaults=True)
+    return source.but(boxes="find", complete=True, margin=own.get("margin", earlier.margin))
 
 
 @collector_paused()

@@ -90,7 +90,7 @@ def add_legend(layer: Layer, title: str, task: Objects) -> None:
     if any(one.crowd for one in objects):
         legend["dashed: a crowd, left out"] = SOFT
     if any(map(_is_doubtful, objects)):
-        legend["dashed, ?: doubtful"] = None
+        legend["dashed, ?: doubtful or unfamiliar"] = None
 
 
 def judge(labels: Layer, answers: Layer, name: str, task: Objects) -> None:

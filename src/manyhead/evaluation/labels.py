@@ -14,6 +14,7 @@ from manyhead.data.samples import Reading, Sample, some_of
 from manyhead.data.sources import labelled, read_source
 from manyhead.errors import Problem
 from manyhead.recipe import Source, read_recipe
+from manyhead.recipe.source import LAYOUT
 from manyhead.runtime.manifest import member
 from manyhead.runtime.model import Model
 from manyhead.tasks import CATEGORY, Category, Marks, Points, Task
@@ -79,8 +80,9 @@ def _sources(model: Model, data: Path) -> tuple[Sequence[Source], Path]:
     data = opened(data)
     # The data is taken to be laid out as the data that the model was trained on.
     trained, _ = read_recipe(member(model.folder, "recipe.toml"))
-    if len(trained.sources) == 1:
-        return [trained.sources[0].for_other_data(str(data))], Path()
+    first, *others = trained.sources  # rounds of corrections have no layout of their own
+    if not any(one.model_dump(include=LAYOUT, exclude_defaults=True) for one in others):
+        return [first.for_other_data(str(data))], Path()
     return [Source(path=str(data))], Path()
 
 

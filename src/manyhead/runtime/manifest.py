@@ -73,6 +73,8 @@ class Manifest(Settings):
     """The terms of each source that it, or a model that it is built on, was trained on."""
     stacks: bool = True
     """Whether its data had images of several slices. Format 1 does not say."""
+    solitary: bool = False
+    """Whether no image of its data had more than one object."""
 
     @classmethod
     def with_helpers(cls, tasks: Mapping[str, Task]) -> dict[str, Task]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from manyhead.console import note, phase
 from manyhead.data.dataset import Dataset
+from manyhead.data.scenes import by_image
 from manyhead.data.seen import SEEN, USES, Seen
 from manyhead.evaluation.scores import Scores
 from manyhead.files import move_folder, write_text
@@ -44,6 +45,7 @@ def manifest_of(trainer: Trainer[Any]) -> Manifest:
         level=recipe.uncertainty.level,
         data=data_terms(recipe, parents_of(recipe, trainer.start)),
         stacks=bool(dataset.stacks),
+        solitary=all(len(samples) == 1 for samples in by_image(dataset.splits["fit"])),
         **trainer.manifest_settings(),
     )
 
