@@ -1,5 +1,7 @@
 """`init`'s rules for objects, each from a survey that is made up to suit it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from manyhead.autoconfig import objects
 from manyhead.autoconfig.configuration import configure
 from manyhead.autoconfig.survey import BoxSurvey, PointSurvey, Survey, _boxes, _tilting
 from manyhead.data.samples import Sample
-from manyhead.recipe import Source
+from manyhead.recipe import Source, Training
 from manyhead.tasks import Category, Outline, Points
 
 POINTS = Points(names=("nose", "tail"), mirror=())
@@ -100,10 +102,18 @@ def test_images_are_stretched_unless_a_class_keeps_its_shape(spread, stretched):
 
 
 @pytest.mark.parametrize(
-    ("epochs", "own", "side"),
-    [(100, 640, 320), (220, 640, 384), (5000, 640, 448), (5000, 352, 352)],
+    ("epochs", "own", "small", "side"),
+    [
+        (100, 640, 40, 320),
+        (220, 640, 40, 384),
+        (5000, 640, 40, 448),
+        (5000, 352, 40, 352),  # the images have no more pixels
+        (10, 640, 20, 416),
+        (10, 640, 12, 640),  # the objects would be too small
+        (10, 128, 40, 128),
+    ],
 )
-def test_spare_time_goes_into_the_pixels_that_the_images_have(epochs, own, side):
-    boxes, detail = BoxSurvey(900, small=40, usual=90), objects.affordable_detail(epochs)
-    survey = Survey(200, np.array([own, own]), boxes=boxes, detail=detail)
-    assert recipe(survey).input.size == (side, side)
+def test_a_detector_s_input_suits_the_time(epochs, own, small, side):
+    survey = Survey(200, np.array([own, own]), boxes=BoxSurvey(900, small=small, usual=90))
+    detail = objects.affordable_detail(survey, Training(epochs=epochs, batch=8))
+    assert recipe(replace(survey, detail=detail)).input.size == (side, side)

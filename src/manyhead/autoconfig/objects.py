@@ -25,6 +25,7 @@ SMALL_OBJECT_SHOWN, SMALL_OBJECT_IN_TILES, LEAST_OBJECT_SHOWN = 20, 16, 10  # pi
 LEAST_SIDE, MOST_SIDE_ON_CPU, MOST_SIDE_ON_GPU, TILE_SIDE = 320, 640, 1024, 384
 MOST_ENLARGEMENT = 2
 ENOUGH_EPOCHS, MOST_DETAIL = 150, 1.4
+FEWEST_STEPS, LEAST_DETAIL = 1000, 0.65
 STRETCH, LEAST_SHAPE_SPREAD = 0.15, 0.25
 MOST_STRETCH = 1.35  # as far as `STRETCH` goes in training
 CELLS_PER_OBJECT = 12
@@ -101,9 +102,11 @@ def may_stretch(boxes: BoxSurvey) -> bool:
     return boxes.shape_spread >= LEAST_SHAPE_SPREAD
 
 
-def affordable_detail(epochs: float) -> float:
-    """Past enough epochs, time is better spent on more pixels."""
-    return float(np.clip(np.sqrt(epochs / ENOUGH_EPOCHS), 1, MOST_DETAIL))
+def affordable_detail(survey: Survey, training: Training) -> float:
+    """Too few steps cost more than fewer pixels do. Past enough epochs, more pixels gain more."""
+    steps = training.epochs * survey.images / training.batch
+    spare = min(steps / FEWEST_STEPS, max(training.epochs / ENOUGH_EPOCHS, 1))
+    return float(np.clip(np.sqrt(spare), LEAST_DETAIL, MOST_DETAIL))
 
 
 def detector_input(survey: Survey, boxes: BoxSurvey) -> tuple[Choice[Input], Detector]:
@@ -119,7 +122,9 @@ def detector_input(survey: Survey, boxes: BoxSurvey) -> tuple[Choice[Input], Det
         return Choice(tiled, reason), settings.but(tile_scale=scale)
     needed = min(own * SMALL_OBJECT_SHOWN / boxes.small, MOST_ENLARGEMENT * own, most)
     needed = max(needed, min(LEAST_SIDE, own))
-    width, height = fitted(survey.size, max(needed, min(needed * survey.detail, own, most)), 32)
+    least = LEAST_DETAIL * max(own * SMALL_OBJECT_SHOWN / boxes.small, LEAST_SIDE)
+    side = np.clip(needed * survey.detail, min(needed, least), max(needed, min(own, most)))
+    width, height = fitted(survey.size, side, 32)
     small = boxes.small * max(width, height) / own
     reason = (
         f"{scaled.reason}, fitted into {width}x{height}, where small objects have {small:.0f} px."

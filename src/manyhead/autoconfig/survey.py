@@ -79,7 +79,7 @@ class Survey:
     small: bool = False
     """Whether a small model is asked for."""
     detail: float = 1.0
-    """How much larger than they must be there is time to show objects."""
+    """The factor on a detector's input that suits the time."""
 
     @property
     def labelled(self) -> int:

@@ -87,7 +87,7 @@ def init(
     if problems := reading.problems:
         print(f"{len(problems)} problems, which `manyhead check` lists: {problems[0]}")
     timed = scheduled(chosen, seen, reading, minutes)
-    seen = replace(seen, detail=affordable_detail(timed.recipe().training.epochs))
+    seen = replace(seen, detail=affordable_detail(seen, timed.recipe().training))
     finer = configure(seen, source, tasks)
     same = finer.sections["input"] == chosen.sections["input"]
     chosen = timed if same else scheduled(finer, seen, reading, minutes)
