@@ -238,9 +238,11 @@ class Model:
             ObjectAnswer(box, score, self._answers(self.widened(own)), unfamiliar=self._mark(own))
             for box, score, own in zip(found.boxes, scores, found.tasks, strict=True)
         ]
-        if found.deviations is not None and calibration.factor is not None:
-            for one, deviations, own in zip(objects, found.deviations, found.tasks, strict=True):
-                one.box_radius = self.box_radius(deviations, own)
+        if objects and found.deviations is not None and calibration.factor is not None:
+            distances = [own[FAMILIARITY]["distance"] for own in found.tasks if FAMILIARITY in own]
+            batch = {FAMILIARITY: {"distance": np.array(distances)}} if distances else {}
+            for one, radius in zip(objects, self.box_radius(found.deviations, batch), strict=True):
+                one.box_radius = radius
         return objects
 
     def box_radius(self, deviations: Array, estimates: Estimates) -> Array:
