@@ -86,7 +86,7 @@ def scheduled_teacher(
 
 
 def _strong_training(settings: Training, pace: Pace, seconds: float) -> tuple[Training, float]:
-    """Half of the time at most goes into its cached views."""
+    """Half of the time is for its cached views, of which it needs one, and half for its heads."""
     views = int(np.clip(seconds / 2 // pace.view, 1, MOST_STRONG_VIEWS))
-    epochs = round(np.clip((seconds - views * pace.view) / pace.epochs[0], 2, MOST_STRONG_EPOCHS))
+    epochs = round(np.clip(seconds / 2 / pace.epochs[0], 2, MOST_STRONG_EPOCHS))
     return settings.but(views=views, epochs=epochs), views * pace.view + epochs * pace.epochs[0]

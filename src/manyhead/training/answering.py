@@ -2,11 +2,15 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+import torch
+from torch import nn
 
 from manyhead.evaluation.scores import Tallies
+from manyhead.nets.network import Network
 from manyhead.registry import part_of
 from manyhead.report.teaching import Trial
 from manyhead.runtime.graph import Graph
@@ -43,9 +47,23 @@ def tried(
     others = [network for stage, network in trainer.networks.items() if stage != PRIMARY]
     own = [_validated(predictor, trainer)] if trainer.hardware.rank == 0 else []
     ((predictor.calibration, metrics, seconds),) = trainer.hardware.gathered(own)
-    weights = sum(one.numel() for network in networks + others for one in network.parameters())
+    weights = sum(_weights_in_use(one, trainer.recipe.input.depth) for one in networks + others)
     trunks = " + ".join(network.stage.trunk.name.partition(".")[0] for network in networks)
     return predictor, Trial(name, trunks, metrics, BYTES_PER_WEIGHT * weights / 1e6, 1e3 * seconds)
+
+
+@torch.no_grad()
+def _weights_in_use(network: Network, channels: int) -> int:
+    """A trunk that is cut short still holds its later stages, which no graph has."""
+    used: set[nn.Module] = set()
+    with ExitStack() as hooks:
+        for module in network.trunk.modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda own, _: used.add(own)))
+        blank = next(network.parameters()).new_zeros(1, channels, *network.stage.size[::-1])
+        network.trunk.eval().features(blank)
+    idle = (module for module in network.trunk.modules() if module not in used)
+    unused = sum(one.numel() for module in idle for one in module.parameters(recurse=False))
+    return sum(one.numel() for one in network.parameters()) - unused
 
 
 def _validated(
