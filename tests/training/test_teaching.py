@@ -144,7 +144,7 @@ def test_a_student_that_was_misled_is_not_kept(taught_kites, tmp_path):
     teacher = Teacher(unlabelled=[str(copies)], rows=3)
     recipe = recipe.but(tasks={"landmarks": recipe.tasks["landmarks"]}, teacher=teacher)
     wrong = mock.patch.object(Points, "to_label", return_value=np.ones((4, 3), np.float32))
-    with course_of(recipe.with_training(rate=0.01), tmp_path) as course, wrong:
+    with course_of(recipe.with_training(rate=0.01, epochs=40), tmp_path) as course, wrong:
         kept = course.run()
     _, alone, taught = course.record.trials
     assert alone.metrics["landmarks"] < taught.metrics["landmarks"]

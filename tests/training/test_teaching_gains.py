@@ -22,7 +22,7 @@ STILL = {"rotate": 0, "zoom": [1, 1], "shift": 0, "light": 0, "blur": 0, "erase"
 
 
 def shapes(folder):
-    table = write_shapes(folder, 60)
+    table = write_shapes(folder, 100)
     header, *rows = table.read_text().splitlines()
     for index in range(len(rows)):
         bars = np.array(Image.open(folder / f"{index}_bars.png"), np.float32)
@@ -67,7 +67,7 @@ def test_a_teacher_that_knows_more_improves_each_kind(kinds, tmp_path):
         "training": {"epochs": 1, "batch": 8, "rate": 0.01, "precision": "fp32"},
         "teacher": {"alone": 0.1, "rows": 2, "trunk": TRUNK},
     }
-    recipe, steps = parse_recipe(document | settings, kinds), 80
+    recipe, steps = parse_recipe(document | settings, kinds), 120 if "height" in tasks else 80
     dataset = open_dataset(recipe, Path())
     images = by_image(dataset.splits["fit"])
     few = replace(dataset, splits=dataset.splits | {"fit": [s for i in images[:2] for s in i]})
