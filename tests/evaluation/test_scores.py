@@ -125,6 +125,12 @@ def test_a_constant_answer_is_called_one(case):
     assert baseline(scored(task, map(answer, truths), truths)).verdict == "better"
 
 
+def test_a_tenth_of_the_constant_s_error_is_clear_on_seven_samples():
+    task, _, answer, _, _ = next(case for case in cases_of_each_kind() if case[0].kind == "number")
+    truths = np.array([[0], [1], [-1], [2], [-2], [3], [60.0]])
+    assert baseline(scored(task, map(answer, 1.1 * truths), truths)).verdict == "better"
+
+
 def test_a_gain_within_chance_is_not_clear():
     labels, chosen = np.arange(40) % 2, np.arange(40) % 2 ^ (np.arange(40) < 18)
     found = baseline(scored(TWO, map(classes, chosen), labels[:, None]))

@@ -89,8 +89,8 @@ def scheduled(
     pace = measure_pace(recipe, survey, dataset)
     if recipe.teacher:
         strong = recipe.teacher.recipe(recipe)
-        paces = pace, strong and measure_pace(strong, survey, dataset)
-        teacher, pace = scheduled_teacher(recipe, survey, *paces, 60 * minutes)
+        its_pace = measure_pace(strong, survey, dataset) if strong else None
+        teacher, pace = scheduled_teacher(recipe, survey, pace, its_pace, 60 * minutes)
         sections["teacher"] = replace(sections["teacher"], value=teacher)
     epochs, views, seconds = fill(pace, 60 * minutes, any(t.dense for t in recipe.tasks.values()))
     for name, own in zip(_trained_sections(recipe)[:-1], epochs, strict=False):

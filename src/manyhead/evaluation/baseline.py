@@ -33,6 +33,8 @@ def baseline(scores: Scores) -> Baseline | None:
     constant, groups = float(constants[0]), scores.groups.max() + 1
     if gains[0] <= LEAST_GAIN * room:
         return Baseline(constant, "no better")
+    if not task.higher_is_better:  # a few large errors of the constant are no reason for doubt
+        gains = gains / np.where(constants > 0, constants, np.nan)
     if groups > 1 and interval(gains[0], gains[1:], groups, "signed")[0] <= 0:
         return Baseline(constant, "not clearly better")
     return Baseline(constant, "better")

@@ -170,7 +170,8 @@ def _weights(layers: int) -> Tensor:
     """
     earlier = torch.ones(layers - 1) / (layers - 1)
     strangeness = torch.cat([torch.ones(1), earlier, torch.ones(1)])
-    return torch.block_diag(strangeness, torch.ones(layers)).T
+    weights: Tensor = torch.block_diag(strangeness, torch.ones(layers))
+    return weights.T
 
 
 class Axes(NamedTuple):

@@ -137,7 +137,7 @@ def _taught(
         if task.kind == "category" and isinstance(task, Category):
             hard = labels[name]
             soft = np.where(np.isnan(hard), hard, hard == np.arange(len(task.classes)))
-            for index in np.flatnonzero(~np.isnan(weights[name])):
+            for index in np.flatnonzero(~np.isnan(weights[name])).tolist():
                 soft[index] = guesses[int(crops[index].planes[0])].chances.get(name, soft[index])
             taught.chances[name] = soft.astype(np.float32)
     return taught

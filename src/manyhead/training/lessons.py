@@ -104,7 +104,7 @@ class LessonLoader(Loader):
         changes = self.changes(indices, rng)
         views = rng.integers(len(self._views), size=len(indices))
         taught = rng.random(len(indices)) < LESSON_SHARE
-        for row in np.flatnonzero(taught):
+        for row in np.flatnonzero(taught).tolist():
             self._show(changes, row, self._views[views[row]], indices[row])
         lesson = [
             self._on_device(np.stack([self.cache.get(at) for at in column])).float()

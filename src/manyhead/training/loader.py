@@ -232,7 +232,7 @@ class Order:
     def __init__(self, frequencies: Array, batch: int, seed: int) -> None:
         self._edges = np.cumsum(frequencies) / frequencies.sum()
         self._batch, self._seed = batch, seed
-        self._length = max(np.count_nonzero(frequencies) // batch, 1) * batch
+        self._length = max(int(np.count_nonzero(frequencies)) // batch, 1) * batch
         self._drawn: tuple[int, Array] = (-1, np.empty(0))
 
     def __getitem__(self, step: int) -> Array:

@@ -149,8 +149,8 @@ class SinglePredictor[Own: SingleManifest](Predictor[Own]):
         blends, rows = {name: Blend(picture.size) for name in self.mapped}, []
         estimates = self.estimates(pyramid, regions.reshape(-1, 2, 3))
         by_region = batched(estimates, regions.shape[1], strict=True)
-        for region, (plain, *mirrored) in zip(regions[:, 0], by_region, strict=True):
-            row = self.with_mirrored(plain, *mirrored) if mirrored else plain
+        for region, views in zip(regions[:, 0], by_region, strict=True):
+            row = self.with_mirrored(*views) if len(views) > 1 else views[0]
             for name, blend in blends.items():
                 blend.add(row.pop(name), region, self.runner.stage.size)
             rows.append(row)
