@@ -166,6 +166,19 @@ def test_regression(script, printed, tmp_path):
         benchmark.main(tmp_path, tmp_path, rounds=1)
 
 
+def test_teacher(script, tmp_path):
+    (cars := tmp_path / "cars/train").mkdir(parents=True)
+    images = [{"id": number, "file_name": f"train/{number}.png"} for number in range(8)]
+    for image in images:
+        (cars.parent / image["file_name"]).touch()
+    document = {"images": images, "annotations": [{"image_id": number} for number in range(8)]}
+    (cars.parent / "train.json").write_text(json.dumps(document))
+    few, more, _ = script("teacher").cars(tmp_path, tmp_path / "out")
+    labelled = json.loads((few / "train.json").read_text())["annotations"]
+    assert [one["image_id"] for one in labelled] == [0, 4]
+    assert sorted(int(path.stem) for path in more.iterdir()) == [1, 2, 3, 5, 6, 7]
+
+
 def test_side_tasks(script, printed, tiny_of, tmp_path):
     benchmark, (recipe, root) = script("side_tasks"), read_recipe(tiny_of("single").recipe)
     assert all(parse_recipe(document, name) for name, (document, _) in benchmark.cases().items())

@@ -18,6 +18,7 @@ from manyhead.pipelines.volumes.network import VolumeNetwork
 from manyhead.pipelines.volumes.predict import VolumesPredictor
 from manyhead.recipe import Augment, Input, Trunk, parse_recipe
 from manyhead.runtime.manifest import Stage
+from manyhead.runtime.runner import Runner
 from manyhead.tasks import Field, Mask
 from manyhead.training.crops import Crop, Slab, stack
 from manyhead.training.hardware import Hardware
@@ -95,7 +96,8 @@ class Echo(VolumesPredictor):
     def __init__(self, settings, stage):
         self.manifest, self.mapped = SimpleNamespace(input=settings), ["field"]
         self.options = SimpleNamespace(thorough=False, threads=1)
-        self.runner = SimpleNamespace(stage=stage, run_on_crops=self.echo)
+        self.runner = Runner(SimpleNamespace(stage=stage.but(tasks=())), {})
+        self.runner.run_on_crops = self.echo
 
     def echo(self, pixels, regions):
         return [{"field": {"value": one.transpose(2, 0, 1).reshape(-1, 16, 1)}} for one in pixels]

@@ -42,4 +42,6 @@ def test_its_weights_still_compute_what_its_graphs_do(stage):
 
 def test_a_recipe_of_format_1_means_what_it_meant():
     recipe, _ = read_recipe(FORMAT_1 / "recipe.toml")
-    assert recipe == read_recipe(FORMAT_1 / "model/recipe.toml")[0]
+    # It leaves the balancing to the default, which a model's own recipe spells out.
+    as_then = recipe.with_each_training(lambda training: training.but(balancing="dynamic"))
+    assert as_then.model_dump() == read_recipe(FORMAT_1 / "model/recipe.toml")[0].model_dump()

@@ -88,10 +88,10 @@ def test_points_without_known_pairs_cannot_be_mirrored():
 
 
 def test_each_item_is_drawn_by_its_weight():
-    order = Order(np.array([1.0, 1, 0, 2] * 4), 4, seed=0)
-    assert (
-        np.bincount(np.concatenate([order[step] for step in range(4)])).tolist() == [1, 1, 0, 2] * 4
-    )
+    order = Order(np.array([0.5, 0.5, 0, 2] * 4), 4, seed=0)
+    drawn = np.bincount(np.concatenate([order[step] for step in range(3)])).reshape(4, 4)
+    assert (drawn[:, 0] + drawn[:, 1]).tolist() == [1] * 4
+    assert drawn[:, 2:].tolist() == [[0, 2]] * 4
 
 
 def test_colours_change_alike_on_any_device():
