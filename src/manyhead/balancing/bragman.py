@@ -6,7 +6,7 @@ from torch import Tensor
 
 from manyhead.balancing.base import Balancer, Losses
 
-BETA = 0.75
+BETA = 0.5
 WARM_UP = 0.3  # of all steps
 
 
