@@ -15,7 +15,6 @@ LEAST_PATCHES = 1.5  # across a thing, for a transformer to outline it
 THIN_SHOWN = 6  # pixels of the input across the thin things
 HAIRLINE = 5  # pixels of the input
 TILE_SIDE, TILE_MULTIPLE = 256, 32
-TRUNK = "mobilenetv4_conv_small.e2400_r224_in1k"
 LEAST_MASKED, LEAST_AGREEMENT = 0.2, 0.8
 FOCUS = 0.5
 FEW_GROUPS = 150
@@ -102,7 +101,7 @@ def trunk(survey: Survey, tasks: Tasks) -> Choice[Trunk]:
     """The finest level of its decoder costs the most, and only hairlines need it."""
     stride = 2 if _thin_in_tiles(survey, tasks) < HAIRLINE else 4
     return Choice(
-        Trunk(name=TRUNK, neck=32, neck_stride=stride, context=True),
+        Trunk(name=images.MOBILE, neck=32, neck_stride=stride, context=True),
         "A U-Net on a pretrained MobileNetV4, fine-tuned (a 15 MB download).",
     )
 

@@ -19,7 +19,6 @@ CROP_SIDES = (64, 128)
 MANY_OBJECTS, MANY_OBJECTS_SIDE = 2000, 96
 FINDER_SIZES = (8, 32)
 
-DETECTOR_TRUNK = "mobilenetv4_conv_small.e2400_r224_in1k"
 FROZEN_STAGES = 2
 SMALL_OBJECT_SHOWN, SMALL_OBJECT_IN_TILES, LEAST_OBJECT_SHOWN = 20, 16, 10  # pixels of the input
 LEAST_SIDE, MOST_SIDE_ON_CPU, MOST_SIDE_ON_GPU, TILE_SIDE = 320, 640, 1024, 384
@@ -135,7 +134,7 @@ def detector_input(survey: Survey, boxes: BoxSurvey) -> tuple[Choice[Input], Det
 
 
 def detector_trunk(survey: Survey) -> Choice[Trunk]:
-    settings = Trunk(name=DETECTOR_TRUNK, neck=64, context=True, dropout=0)
+    settings = Trunk(name=images.MOBILE, neck=64, context=True, dropout=0)
     if survey.size.max() >= images.SMALL_IMAGE:
         if survey.photos and not survey.gpu:  # they see only edges, and take a fifth of a step
             settings = settings.but(frozen=FROZEN_STAGES)
